@@ -1,1 +1,6 @@
-//! x
+//! Brains for commonweal, and the reader that turns a model's reply into an answer.
+
+#[cfg(feature = "api")]
+pub mod api;
+pub mod reader;
+pub mod script;

@@ -1,0 +1,1 @@
+//! Brains behind an OpenAI-compatible server.

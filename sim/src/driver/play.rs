@@ -1,0 +1,311 @@
+//! The loop that admits episodes, steps them, and routes questions and replies.
+
+use bevy_ecs::prelude::*;
+use crossbeam_channel::{Receiver, Sender};
+
+use super::divergence::difference;
+use super::{Divergence, Experiment, RunError, Tally};
+use crate::brain::{Address, Arrival, Retry};
+use crate::episode::{Deed, DeedKind, State};
+use crate::journal::{Answered, Ending, EpisodeLog, Event, Item, Journal, Manifest, Writer};
+use crate::next::Flow;
+use crate::question::Query;
+use crate::{Episode, EpisodeId, Failure, Game, Reply, Request, Seat};
+
+const REPORTED_FAILURES: usize = 5;
+
+/// A question of the current step that the journal did not settle.
+struct Open {
+    position: u32,
+    round: u32,
+    seat: Seat,
+    index: u32,
+    query: Query,
+    attempt: u32,
+    retry: Option<Retry>,
+    /// Where the reply that is in flight will be addressed.
+    awaited: Option<Address>,
+}
+
+/// An episode in play.
+struct Playing {
+    state: State,
+    recorded: Option<EpisodeLog>,
+    /// What to do when the open questions are settled.
+    flow: Flow,
+    open: Vec<Open>,
+    in_flight: usize,
+    /// A question used up its attempts.
+    invalid: bool,
+    /// A question got no reply.
+    stalled: bool,
+}
+
+/// Attached to an episode's entity while its brains think.
+#[derive(Component)]
+struct Waiting(Box<Playing>);
+
+pub(super) struct Driver<'a> {
+    world: World,
+    manifest: &'a Manifest,
+    games: &'a [Game],
+    earlier: Option<&'a Journal>,
+    /// Absent in a replay, which therefore cannot reach a brain.
+    live: Option<(Writer, &'a Experiment)>,
+    inbox: (Sender<Arrival>, Receiver<Arrival>),
+    in_flight: usize,
+    /// A stalled episode keeps its place, so that a dead server stops the run and leaves it balanced.
+    places_taken: usize,
+    tally: Tally,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(
+        manifest: &'a Manifest,
+        games: &'a [Game],
+        earlier: Option<&'a Journal>,
+        live: Option<(Writer, &'a Experiment)>,
+    ) -> Self {
+        let episodes = u64::from(manifest.episodes);
+        let tally = Tally {
+            pending: manifest.cohort(1).count() as u64 * episodes,
+            rounds: manifest.cohort(1).map(|id| u64::from(manifest.condition(id).outline.rounds) * episodes).sum(),
+            ..Tally::default()
+        };
+        let inbox = crossbeam_channel::unbounded();
+        Self { world: World::new(), manifest, games, earlier, live, inbox, in_flight: 0, places_taken: 0, tally }
+    }
+
+    pub fn play(mut self, window: usize, progress: &mut dyn FnMut(&Tally)) -> Result<Tally, RunError> {
+        let manifest = self.manifest;
+        let cohort = manifest.cohort(1).count();
+        let mut numbers = 1..=manifest.episodes;
+        loop {
+            progress(&self.tally);
+            let has_room = self.places_taken == 0 || self.places_taken + cohort <= window;
+            if has_room && let Some(number) = numbers.next() {
+                manifest.cohort(number).try_for_each(|id| self.admit(id))?;
+                continue;
+            }
+            // Nothing waits in memory while we sleep, so a killed process loses no reply that it has seen.
+            if let Some((writer, _)) = &mut self.live {
+                writer.flush()?;
+            }
+            if self.in_flight == 0 {
+                return Ok(self.tally);
+            }
+            let arrival = self.inbox.1.recv().expect("the driver holds a sender");
+            self.receive(arrival)?;
+        }
+    }
+
+    fn admit(&mut self, id: EpisodeId) -> Result<(), RunError> {
+        let game = &self.games[id.condition as usize];
+        self.places_taken += 1;
+        let playing = Playing {
+            state: State::spawn(&mut self.world, id, self.manifest.seed, game.outline()),
+            recorded: self.earlier.map(|journal| journal.episode(id)).transpose()?,
+            flow: Flow::Then(Box::new(game.start)),
+            open: Vec::new(),
+            in_flight: 0,
+            invalid: false,
+            stalled: false,
+        };
+        self.advance(Box::new(playing))
+    }
+
+    fn receive(&mut self, (address, outcome): Arrival) -> Result<(), RunError> {
+        let waiting = self.world.get::<Waiting>(address.episode);
+        // A brain that replies twice must not have its second reply taken for another question's.
+        if waiting.and_then(|Waiting(playing)| playing.open.get(address.slot)?.awaited) != Some(address) {
+            return Ok(());
+        }
+        let Waiting(mut playing) = self.world.entity_mut(address.episode).take().expect("it was just seen");
+        playing.open[address.slot].awaited = None;
+        self.in_flight -= 1;
+        playing.in_flight -= 1;
+        if self.settle(&mut playing, address.slot, outcome) {
+            self.ask(&mut playing, address.slot);
+        }
+        self.advance(playing)
+    }
+
+    /// Steps an episode until it has to wait, stalls or ends.
+    fn advance(&mut self, mut playing: Box<Playing>) -> Result<(), RunError> {
+        let game = &self.games[playing.state.id.condition as usize];
+        let outline = game.outline();
+        while playing.in_flight == 0 && !playing.stalled {
+            playing.open.clear();
+            let step = match std::mem::replace(&mut playing.flow, Flow::Done) {
+                _ if playing.invalid => return self.end(playing, Ending::Invalid),
+                Flow::Then(step) => step,
+                Flow::Done => {
+                    let metrics = playing.state.metrics(outline).map_err(|cause| self.fault(&playing.state, cause))?;
+                    return self.end(playing, Ending::Complete(metrics));
+                }
+            };
+            let round = playing.state.round;
+            playing.flow =
+                step(&*game.rules, &mut Episode { world: &mut self.world, state: &mut playing.state, outline });
+            if let Some(cause) = playing.state.fault.take() {
+                return Err(self.fault(&playing.state, cause));
+            }
+            self.tally.rounds_done += u64::from(playing.state.round - round);
+            self.carry_out(&mut playing)?;
+        }
+        if playing.in_flight > 0 {
+            self.world.entity_mut(playing.state.entity).insert(Waiting(playing));
+        } else {
+            self.places_taken -= usize::from(self.live.is_none());
+            playing.state.despawn(&mut self.world);
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, mut playing: Box<Playing>, ending: Ending) -> Result<(), RunError> {
+        *if ending == Ending::Invalid { &mut self.tally.invalid } else { &mut self.tally.complete } += 1;
+        playing.state.push(DeedKind::Event(Event::End(ending)));
+        self.carry_out(&mut playing)?;
+        let rounds = self.games[playing.state.id.condition as usize].outline().rounds;
+        self.tally.rounds_done += u64::from(rounds + 1 - playing.state.round);
+        self.tally.pending -= 1;
+        self.places_taken -= 1;
+        playing.state.despawn(&mut self.world);
+        Ok(())
+    }
+
+    /// Checks a step's deeds against the journal, then journals the new events and sends the new questions.
+    fn carry_out(&mut self, playing: &mut Playing) -> Result<(), RunError> {
+        let mut deeds = std::mem::take(&mut playing.state.deeds);
+        if let Some(recorded) = &playing.recorded {
+            // All of them first, so that a step that differs adds nothing to the journal.
+            deeds.iter().try_for_each(|deed| self.compare(recorded, deed))?;
+        }
+        for Deed { position, round, kind } in deeds.drain(..) {
+            let recorded = playing.recorded.as_ref().and_then(|log| log.at(position)).map(|entry| &entry.item);
+            match kind {
+                DeedKind::Event(event) => {
+                    if let (None, Some((writer, _))) = (recorded, &mut self.live) {
+                        writer.event(playing.state.id, position, round, event);
+                    }
+                }
+                DeedKind::Ask { seat, index, query } => {
+                    let mut open = Open { position, round, seat, index, query, attempt: 1, retry: None, awaited: None };
+                    if let Some(Item::Exchange(exchange)) = recorded {
+                        open.attempt = exchange.attempts.len() as u32;
+                        self.tally.replies += u64::from(open.attempt);
+                        let reply = exchange.attempts[open.attempt as usize - 1].reply.clone();
+                        if !self.judge(&mut playing.state, &mut playing.invalid, &mut open, reply) {
+                            continue;
+                        }
+                    }
+                    playing.open.push(open);
+                    self.ask(playing, playing.open.len() - 1);
+                }
+            }
+        }
+        playing.state.deeds = deeds;
+        self.live.as_mut().map_or(Ok(()), |(writer, _)| Ok(writer.flush_if_full()?))
+    }
+
+    fn compare(&self, recorded: &EpisodeLog, deed: &Deed) -> Result<(), RunError> {
+        let entry = recorded.at(deed.position);
+        let is_past_the_end = recorded.entries.last().is_none_or(|last| last.position < deed.position);
+        // A pending episode lacks only what came after its last entry, and questions that got no reply.
+        let is_new = recorded.ending().is_none() && (is_past_the_end || matches!(deed.kind, DeedKind::Ask { .. }));
+        if entry.is_none() && is_new {
+            return Ok(());
+        }
+        match difference(entry, deed, self.games[recorded.id.condition as usize].outline()) {
+            Some(difference) => {
+                Err(Box::new(Divergence { place: self.place(recorded.id, deed.round), difference }).into())
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Asks an open question until it is settled or in flight.
+    fn ask(&mut self, playing: &mut Playing, slot: usize) {
+        let Some((_, experiment)) = self.live else {
+            playing.stalled = true;
+            return;
+        };
+        let id = playing.state.id;
+        let condition = self.manifest.condition(id);
+        loop {
+            let open = &playing.open[slot];
+            let address =
+                Address { episode: playing.state.entity, slot, position: open.position, attempt: open.attempt };
+            let versions = &experiment.brains[&condition.seats[open.seat.0]];
+            let request = Request {
+                round: open.round,
+                seat: &condition.outline.seats[open.seat.0],
+                index: open.index,
+                attempt: open.attempt,
+                seed: self.manifest.seed,
+                episode: id,
+                query: &open.query,
+                retry: open.retry.as_ref(),
+                address,
+                inbox: &self.inbox.0,
+            };
+            let Some(outcome) = versions[(id.replicate as usize - 1) % versions.len()].ask(&request).0 else {
+                playing.open[slot].awaited = Some(address);
+                playing.in_flight += 1;
+                self.in_flight += 1;
+                return;
+            };
+            if !self.settle(playing, slot, outcome) {
+                return;
+            }
+        }
+    }
+
+    /// Journals what a brain gave, and says whether to ask again.
+    fn settle(&mut self, playing: &mut Playing, slot: usize, outcome: Result<Reply, Failure>) -> bool {
+        let (writer, _) = self.live.as_mut().expect("only a live run asks brains");
+        let (id, open) = (playing.state.id, &mut playing.open[slot]);
+        let Open { position, round, seat, index, attempt, .. } = *open;
+        match outcome {
+            Ok(mut reply) => {
+                reply.reading = reply.reading.and_then(|value| open.query.shape.admit(value));
+                let complaint = open.retry.as_ref().map(|retry| &retry.complaint);
+                let answered = Answered { seat, index, attempt, query: &open.query, complaint, reply: &reply };
+                writer.reply(id, position, round, &answered);
+                self.tally.replies += 1;
+                self.judge(&mut playing.state, &mut playing.invalid, open, reply)
+            }
+            Err(failure) => {
+                let cause = format!("brain `{}`: {failure}", self.manifest.condition(id).seats[seat.0]);
+                if self.tally.failures.len() < REPORTED_FAILURES && !self.tally.failures.contains(&cause) {
+                    self.tally.failures.push(cause.clone());
+                }
+                writer.failure(id, position, round, cause);
+                playing.stalled = true;
+                false
+            }
+        }
+    }
+
+    /// Takes a checked reply as the answer, or says whether to ask again.
+    fn judge(&self, state: &mut State, invalid: &mut bool, open: &mut Open, reply: Reply) -> bool {
+        match reply.reading {
+            Ok(value) => drop(state.answers.insert(open.position, value)),
+            Err(_) if open.attempt >= self.manifest.attempts => *invalid = true,
+            Err(problem) => {
+                open.attempt += 1;
+                open.retry = Some(Retry { reply: reply.text, complaint: open.query.shape.ask_again(&problem).into() });
+                return true;
+            }
+        }
+        false
+    }
+
+    fn place(&self, id: EpisodeId, round: u32) -> String {
+        format!("{}, {} {round}", self.manifest.describe(id), self.manifest.condition(id).outline.round_name)
+    }
+
+    fn fault(&self, state: &State, cause: String) -> RunError {
+        RunError::Fault { place: self.place(state.id, state.round), cause }
+    }
+}

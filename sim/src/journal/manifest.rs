@@ -1,0 +1,117 @@
+//! The first line of a journal: all that decides a run's results.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{EpisodeId, Outline};
+
+/// What was run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// The scenario's name.
+    pub scenario: String,
+    /// What every random stream is keyed by.
+    pub seed: u64,
+    /// Episodes for each condition and replicate.
+    pub episodes: u32,
+    /// How often a question is asked before its episode is invalid.
+    pub attempts: u32,
+    /// The condition that the others are compared with.
+    pub baseline: String,
+    /// The conditions, in the study's order.
+    pub conditions: Vec<Condition>,
+    /// The identity of each brain that holds a seat: one, or one for each replicate.
+    pub brains: IndexMap<String, Vec<Value>>,
+}
+
+/// One arm of a study.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Condition {
+    /// Its name.
+    pub name: String,
+    /// The scenario's settings, defaults included.
+    pub settings: Value,
+    /// What the scenario declared under those settings.
+    pub outline: Outline,
+    /// The name of the brain in each seat.
+    pub seats: Vec<String>,
+    /// How many versions of its brains there are.
+    pub replicates: u32,
+}
+
+impl Manifest {
+    /// The condition that an episode is in.
+    pub fn condition(&self, id: EpisodeId) -> &Condition {
+        &self.conditions[id.condition as usize]
+    }
+
+    /// Episode `number` of every condition and replicate.
+    pub fn cohort(&self, number: u32) -> impl Iterator<Item = EpisodeId> {
+        (0..).zip(&self.conditions).flat_map(move |(condition, arm)| {
+            (1..=arm.replicates).map(move |replicate| EpisodeId { condition, replicate, number })
+        })
+    }
+
+    /// Every episode, started or not, in canonical order.
+    pub fn episode_ids(&self) -> impl Iterator<Item = EpisodeId> {
+        self.cohort(1).flat_map(|first| (1..=self.episodes).map(move |number| EpisodeId { number, ..first }))
+    }
+
+    /// An episode, in words.
+    pub fn describe(&self, id: EpisodeId) -> String {
+        let Condition { name, replicates, .. } = self.condition(id);
+        match replicates {
+            1 => format!("{name}, episode {}", id.number),
+            _ => format!("{name}, replicate {}, episode {}", id.replicate, id.number),
+        }
+    }
+
+    pub(super) fn holds(&self, id: EpisodeId) -> bool {
+        let replicates = self.conditions.get(id.condition as usize).map_or(0, |condition| condition.replicates);
+        (1..=replicates).contains(&id.replicate) && (1..=self.episodes).contains(&id.number)
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        self.conditions.iter().try_for_each(|condition| {
+            condition.outline.check()?;
+            let seated = condition.seats.len() == condition.outline.seats.len();
+            if seated { Ok(()) } else { Err(format!("condition `{}` has the wrong number of seats", condition.name)) }
+        })
+    }
+
+    /// The first thing that keeps `wanted` from carrying on this run.
+    pub(super) fn obstacle(&self, wanted: &Self) -> Option<String> {
+        if wanted.episodes < self.episodes {
+            return Some(format!("it has {} episodes, which cannot be lowered to {}", self.episodes, wanted.episodes));
+        }
+        let json = |manifest: &Self| {
+            let mut json = serde_json::json!(Self { episodes: 0, ..manifest.clone() });
+            // Naming the conditions makes the path of a difference readable.
+            json["order of conditions"] = manifest.conditions.iter().map(|arm| arm.name.as_str()).collect();
+            json["conditions"] = manifest.conditions.iter().map(|arm| (&arm.name, serde_json::json!(arm))).collect();
+            json
+        };
+        first_difference("", &json(self), &json(wanted))
+    }
+}
+
+fn first_difference(path: &str, was: &Value, now: &Value) -> Option<String> {
+    match (was, now) {
+        _ if was == now => None,
+        (Value::Object(old), Value::Object(new)) => old
+            .keys()
+            .chain(new.keys())
+            .find_map(|key| first_difference(&format!("{path}.{key}"), &was[key], &now[key])),
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() && old.iter().all(Value::is_object) => {
+            old.iter().zip(new).find_map(|(was, now)| first_difference(path, was, now))
+        }
+        _ => {
+            let show = |value: &Value| match value {
+                Value::Null => "absent".into(),
+                value => crate::shorten(&value.to_string(), 200).into_owned(),
+            };
+            Some(format!("`{}` was {} and is now {}", &path[1..], show(was), show(now)))
+        }
+    }
+}

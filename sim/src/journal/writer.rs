@@ -1,0 +1,191 @@
+//! Appending to a journal.
+
+use std::convert::Infallible;
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::line::{FullLine, Header, Line, ReplyBody, ShapeId, TextId};
+use super::{Event, FILE_NAME, FORMAT, Journal, JournalError, Manifest, io_error};
+use crate::question::Query;
+use crate::{EpisodeId, Reply, Role, Seat, Shape, Text};
+
+/// The bytes of text that one generation of the table holds. Text unused for two generations is stored again.
+const GENERATION_BYTES: usize = 16 << 20;
+const MAX_SHAPES: usize = 10_000;
+const BUFFER_BYTES: usize = 256 << 10;
+
+/// One attempt at a question, with its reply.
+pub(crate) struct Answered<'a> {
+    pub seat: Seat,
+    pub index: u32,
+    pub attempt: u32,
+    pub query: &'a Query,
+    pub complaint: Option<&'a Text>,
+    pub reply: &'a Reply,
+}
+
+/// Holds the lock on a journal and appends whole lines to it.
+pub(crate) struct Writer {
+    path: PathBuf,
+    file: File,
+    buffer: Vec<u8>,
+    texts: HashMap<Text, TextId>,
+    older_texts: HashMap<Text, TextId>,
+    text_bytes: usize,
+    text_count: u32,
+    shapes: HashMap<Shape, ShapeId>,
+    shape_count: u32,
+    /// Kept between replies to save its allocations.
+    prompt: Vec<(Role, Vec<TextId>)>,
+}
+
+impl Writer {
+    /// Starts a journal in `folder`, or carries on the one there, which is returned too.
+    pub fn open(folder: &Path, manifest: &Manifest) -> Result<(Self, Option<Journal>), JournalError> {
+        let path = folder.join(FILE_NAME);
+        let conflict = |cause: String| JournalError::Conflict { path: path.clone(), cause };
+        fs::create_dir_all(folder).map_err(io_error(folder))?;
+        let file = File::options().create(true).read(true).append(true).open(&path).map_err(io_error(&path))?;
+        file.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => conflict("another process is writing this run".into()),
+            TryLockError::Error(cause) => io_error(&path)(cause),
+        })?;
+        let is_new = file.metadata().map_err(io_error(&path))?.len() == 0;
+        let earlier = if is_new { None } else { Some(Journal::open(folder)?) };
+        if let Some(obstacle) = earlier.as_ref().and_then(|journal| journal.manifest().obstacle(manifest)) {
+            return Err(conflict(format!("this is another run: {obstacle}. Choose another folder for the new one")));
+        }
+        let mut writer = Self {
+            path,
+            file,
+            buffer: Vec::with_capacity(2 * BUFFER_BYTES),
+            texts: HashMap::default(),
+            older_texts: HashMap::default(),
+            text_bytes: 0,
+            text_count: 0,
+            shapes: HashMap::default(),
+            shape_count: 0,
+            prompt: Vec::new(),
+        };
+        match &earlier {
+            Some(journal) => writer.carry_on(journal, manifest.episodes)?,
+            None => {
+                let commonweal = env!("CARGO_PKG_VERSION").into();
+                writer.append(&Header { format: FORMAT, commonweal, manifest: manifest.clone() });
+            }
+        }
+        writer.flush()?;
+        Ok((writer, earlier))
+    }
+
+    fn carry_on(&mut self, journal: &Journal, episodes: u32) -> Result<(), JournalError> {
+        // Drops a last line that was cut short when an earlier process died.
+        self.file.set_len(journal.whole_bytes).map_err(io_error(&self.path))?;
+        if !journal.ends_with_line_break {
+            self.buffer.push(b'\n');
+        }
+        self.older_texts = journal.texts.iter().cloned().zip(0..).collect();
+        self.text_count = journal.texts.len() as u32;
+        self.shape_count = journal.shapes.len() as u32;
+        if episodes > journal.manifest().episodes {
+            self.append(&FullLine::Episodes(episodes));
+        }
+        Ok(())
+    }
+
+    pub fn reply(&mut self, id: EpisodeId, position: u32, round: u32, answered: &Answered) {
+        let Answered { seat, index, attempt, query, complaint, reply } = *answered;
+        let mut prompt = std::mem::take(&mut self.prompt);
+        prompt.resize_with(query.prompt.messages.len(), || (Role::User, Vec::new()));
+        for ((role, lines), message) in prompt.iter_mut().zip(&query.prompt.messages) {
+            *role = message.role;
+            lines.clear();
+            lines.extend(message.lines.iter().map(|line| self.text_id(line)));
+        }
+        let body = ReplyBody {
+            seat,
+            name: (*query.name).into(),
+            index,
+            attempt,
+            shape: self.shape_id(&query.shape),
+            prompt: prompt.as_slice().into(),
+            complaint: complaint.map(|text| self.text_id(text)),
+            text: reply.text.as_str().into(),
+            value: std::borrow::Cow::Borrowed(reply.reading.as_ref().unwrap_or(&Value::Null)),
+            problem: reply.reading.as_ref().err().map(Into::into),
+            valid_mass: reply.valid_mass,
+            usage: reply.usage,
+        };
+        self.append(&FullLine::Reply(id, position, round, body));
+        self.prompt = prompt;
+    }
+
+    pub fn event(&mut self, id: EpisodeId, position: u32, round: u32, event: Event) {
+        let Ok(event) = event.map_text(|text| Ok::<_, Infallible>(self.text_id(&text)));
+        self.append(&FullLine::Event(id, position, round, event));
+    }
+
+    pub fn failure(&mut self, id: EpisodeId, position: u32, round: u32, cause: String) {
+        self.append(&FullLine::Failure(id, position, round, cause));
+    }
+
+    pub fn flush(&mut self) -> Result<(), JournalError> {
+        let written = self.file.write_all(&self.buffer);
+        // Never written twice: after a partial write, a second try would put a broken line in the middle.
+        self.buffer.clear();
+        written.map_err(io_error(&self.path))
+    }
+
+    pub fn flush_if_full(&mut self) -> Result<(), JournalError> {
+        if self.buffer.len() < BUFFER_BYTES { Ok(()) } else { self.flush() }
+    }
+
+    fn append(&mut self, line: &impl Serialize) {
+        serde_json::to_writer(&mut self.buffer, line).expect("journal lines have string keys only");
+        self.buffer.push(b'\n');
+    }
+
+    fn text_id(&mut self, text: &Text) -> TextId {
+        if let Some(id) = self.texts.get(text) {
+            return *id;
+        }
+        let id = self.older_texts.get(text).copied().unwrap_or_else(|| {
+            self.append(&Line::<(), ()>::Text(self.text_count, text.clone()));
+            self.text_count += 1;
+            self.text_count - 1
+        });
+        self.text_bytes += text.len() + size_of::<(Text, TextId)>();
+        if self.text_bytes > GENERATION_BYTES {
+            self.older_texts = std::mem::take(&mut self.texts);
+            self.text_bytes = 0;
+        }
+        self.texts.insert(text.clone(), id);
+        id
+    }
+
+    fn shape_id(&mut self, shape: &Shape) -> ShapeId {
+        if let Some(id) = self.shapes.get(shape) {
+            return *id;
+        }
+        if self.shapes.len() == MAX_SHAPES {
+            self.shapes.clear();
+        }
+        let id = self.shape_count;
+        self.shape_count += 1;
+        self.append(&FullLine::Shape(id, Box::new(shape.clone()), shape.instruction().into()));
+        self.shapes.insert(shape.clone(), id);
+        id
+    }
+}
+
+impl Drop for Writer {
+    /// Keeps the replies that came before an error or a panic.
+    fn drop(&mut self) {
+        let _ = self.flush();
+    }
+}

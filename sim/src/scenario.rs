@@ -1,0 +1,64 @@
+//! The trait that a game implements.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::next::Flow;
+use crate::{Episode, Next, Outline};
+
+/// A game. The implementing type holds its settings; what changes during play lives on the [`Episode`].
+///
+/// A step must depend only on the settings, the answers and [`Episode::stream`], or the run will not replay.
+pub trait Scenario: Serialize + DeserializeOwned + Send + Sync + 'static {
+    /// What a study's `scenario` calls it.
+    const NAME: &str;
+
+    /// Its seats, length and metrics.
+    fn outline(&self) -> Outline;
+
+    /// Refuses settings that make no sense, before any work starts.
+    fn check(&self) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// The first step of an episode.
+    fn start(&self, game: &mut Episode) -> Next<Self>;
+}
+
+/// A checked scenario of any type, with its settings.
+#[derive(Clone)]
+pub struct Game {
+    pub(crate) rules: Arc<dyn Any + Send + Sync>,
+    pub(crate) start: fn(&dyn Any, &mut Episode) -> Flow,
+    outline: Outline,
+    settings: serde_json::Value,
+}
+
+impl Game {
+    /// Checks `scenario` and erases its type.
+    pub fn new<S: Scenario>(scenario: S) -> Result<Self, String> {
+        scenario.check()?;
+        let outline = scenario.outline();
+        outline.check()?;
+        let settings = serde_json::to_value(&scenario).map_err(|error| error.to_string())?;
+        let start = |rules: &dyn Any, game: &mut Episode| rules_of::<S>(rules).start(game).flow;
+        Ok(Self { rules: Arc::new(scenario), start, outline, settings })
+    }
+
+    /// Its seats, length and metrics.
+    pub fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    /// Every setting, defaults included.
+    pub fn settings(&self) -> &serde_json::Value {
+        &self.settings
+    }
+}
+
+pub(crate) fn rules_of<S: Scenario>(rules: &dyn Any) -> &S {
+    rules.downcast_ref().expect("a `Next<S>` only comes from a step of `S`")
+}
