@@ -227,20 +227,16 @@ impl Episode<'_> {
         utterances.filter(move |said| said.audience.as_ref().is_none_or(|audience| audience.contains(&seat)))
     }
 
+    /// What `seat` has said or heard this round, oldest first.
+    pub fn heard_this_round(&self, seat: Seat) -> Vec<&Utterance> {
+        let mut heard: Vec<_> = self.heard(seat).rev().take_while(|said| said.round == self.round()).collect();
+        heard.reverse();
+        heard
+    }
+
     /// What `seat` has said or heard this round, as lines for a prompt: `Name: "words"`.
     pub fn conversation(&self, seat: Seat) -> Vec<Text> {
-        let line = |said: &Utterance| {
-            let speaker = match &said.speaker {
-                Speaker::Seat(seat) => self.name(*seat),
-                Speaker::Narrator(name) => name,
-            };
-            // With no line break or closing quote of their own, words cannot pass for another speaker's.
-            Text::from(format!("{speaker}: \"{}\"", crate::one_line(&said.text).replace('"', "'")))
-        };
-        let mut lines: Vec<_> =
-            self.heard(seat).rev().take_while(|said| said.round == self.round()).map(line).collect();
-        lines.reverse();
-        lines
+        self.heard_this_round(seat).into_iter().map(|said| said.quoted(said.speaker.name(self.outline))).collect()
     }
 
     fn everyone(&self) -> Option<Vec<Seat>> {

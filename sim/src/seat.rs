@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use bevy_ecs::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{Text, shorten};
+use crate::{Outline, Text, one_line, shorten};
 
 /// A seat, by its place in the scenario's [`Outline`](crate::Outline), from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -85,6 +85,16 @@ pub enum Speaker {
     Narrator(Text),
 }
 
+impl Speaker {
+    /// The seat's or the narrator's name.
+    pub fn name<'a>(&'a self, outline: &'a Outline) -> &'a str {
+        match self {
+            Self::Seat(seat) => &outline.seats[seat.0],
+            Self::Narrator(name) => name,
+        }
+    }
+}
+
 /// Something said. Each is an entity that lasts as long as its episode.
 #[derive(Component, Clone, Debug)]
 pub struct Utterance {
@@ -96,6 +106,13 @@ pub struct Utterance {
     pub audience: Option<Vec<Seat>>,
     /// The words.
     pub text: Text,
+}
+
+impl Utterance {
+    /// A line for a prompt. With no line break or closing quote of their own, the words cannot pass for another's.
+    pub fn quoted(&self, speaker: &str) -> Text {
+        [speaker, ": \"", &one_line(&self.text).replace('"', "'"), "\""].concat().into()
+    }
 }
 
 #[cfg(test)]
