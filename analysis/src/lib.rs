@@ -1,1 +1,24 @@
-//! x
+//! From a journal to figures, transcripts and tables. Nothing here knows any one game or brain.
+
+mod export;
+pub mod stats;
+mod summary;
+mod terminal;
+mod transcript;
+
+pub use export::{Table, export};
+pub use summary::{BrainSummary, ConditionSummary, EpisodeCounts, Summary};
+pub use transcript::{TranscriptOptions, write_transcript};
+
+use commonweal_sim::journal::JournalError;
+
+/// Why a transcript or a table could not be written.
+#[derive(Debug, thiserror::Error)]
+pub enum OutputError {
+    /// The run cannot be read.
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+    /// The destination refused.
+    #[error("cannot write the output: {0}")]
+    Write(#[from] std::io::Error),
+}

@@ -114,8 +114,7 @@ impl State {
     /// The metrics of an episode that has ended, or why it should not have ended.
     pub fn metrics(&self, outline: &Outline) -> Result<IndexMap<Name, f64>, String> {
         let (round, collapsed) = self.outcome;
-        let survives = outline.metrics.iter().any(|metric| metric.kind == MetricKind::SurvivalTime);
-        if survives && !collapsed && round < outline.rounds {
+        if outline.has_outcome() && !collapsed && round < outline.rounds {
             return Err("it ended with no collapse and no `outcome` for the last round".into());
         }
         let measured = outline.metrics.iter().zip(&self.measured).filter(|(_, (_, count))| *count > 0);

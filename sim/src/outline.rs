@@ -46,6 +46,11 @@ impl Outline {
             .metric(Metric::new("survival_rate", MetricKind::SurvivalRate))
     }
 
+    /// Whether its episodes can collapse.
+    pub fn has_outcome(&self) -> bool {
+        self.metrics.iter().any(|metric| metric.kind == MetricKind::SurvivalTime)
+    }
+
     /// Whether the declaration makes sense and is within the limits.
     pub fn check(&self) -> Result<(), String> {
         if !(1..=MAX_SEATS).contains(&self.seats.len()) {

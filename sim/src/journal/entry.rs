@@ -141,6 +141,23 @@ impl EpisodeLog {
         }
     }
 
+    /// `complete`, `invalid` or `pending`.
+    pub fn status(&self) -> &'static str {
+        match self.ending() {
+            Some(Ending::Complete(_)) => "complete",
+            Some(Ending::Invalid) => "invalid",
+            None => "pending",
+        }
+    }
+
+    /// The last round whose outcome is known, and whether it was a collapse.
+    pub fn outcome(&self) -> Option<(u32, bool)> {
+        self.events().rev().find_map(|(round, event)| match event {
+            Event::Collapsed(collapsed) => Some((round, *collapsed)),
+            _ => None,
+        })
+    }
+
     /// Its questions, each with its round.
     pub fn exchanges(&self) -> impl Iterator<Item = (u32, &Exchange)> {
         self.entries.iter().filter_map(|entry| match &entry.item {
