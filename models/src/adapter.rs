@@ -1,0 +1,194 @@
+//! LoRA adapters in PEFT's file format.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::checkpoint::hub::HubName;
+use crate::checkpoint::layout::Projection;
+use crate::checkpoint::{Checkpoint, Json, Tensors, hash_files};
+use crate::decoder::LowRank;
+use crate::error::{Error, Result};
+use crate::kernel::{Format, Panels};
+
+const CONFIG: &str = "adapter_config.json";
+const WEIGHTS: &str = "adapter_model.safetensors";
+
+/// Settings that are read below, or that cannot change what a saved adapter computes. Any other must be unset.
+const UNDERSTOOD: &[&str] = &[
+    "alpha_pattern",
+    "auto_mapping",
+    "base_model_name_or_path",
+    "bias",
+    "ensure_weight_tying",
+    "eva_config",
+    "exclude_modules",
+    "inference_mode",
+    "init_lora_weights",
+    "layers_pattern",
+    "layers_to_transform",
+    "lora_alpha",
+    "lora_dropout",
+    "megatron_core",
+    "peft_type",
+    "peft_version",
+    "qalora_group_size",
+    "r",
+    "rank_pattern",
+    "revision",
+    "runtime_config",
+    "target_modules",
+    "task_type",
+    "use_rslora",
+];
+
+/// A LoRA adapter, checked against one base model.
+pub struct Adapter {
+    hash: String,
+    pub(crate) base_hash: String,
+    /// For each block, the change to each of its four products.
+    pub(crate) blocks: Vec<Vec<Option<LowRank>>>,
+}
+
+impl Adapter {
+    /// Reads a folder that PEFT wrote. Refuses an adapter for another base, tensors that would go unused, and
+    /// variants of LoRA that are not implemented.
+    pub fn load(folder: &Path, base: &Checkpoint) -> Result<Self> {
+        let config = Json::read(&folder.join(CONFIG))?;
+        check_settings(&config)?;
+        check_base_name(&config, base)?;
+        let tensors = Tensors::open(folder, &[WEIGHTS.to_owned()])?;
+        let mut reader =
+            Reader { unused: tensors.stored.keys().cloned().collect(), config: &config, tensors: &tensors };
+        let blocks = base.layout.blocks.iter().map(|block| block.projections.iter().map(|p| reader.fuse(p)).collect());
+        let blocks = blocks.collect::<Result<_>>()?;
+        let cause = match reader.unused.first() {
+            Some(name) => format!(
+                "tensor `{name}` is not a LoRA matrix of a linear module in this model's blocks: \
+                 the adapter is for another base, or changes something that is not implemented"
+            ),
+            None if tensors.stored.is_empty() => "there are no tensors".to_owned(),
+            None => {
+                let hash = hash_files(folder, [CONFIG, WEIGHTS])?;
+                return Ok(Self { hash, base_hash: base.content_hash().to_owned(), blocks });
+            }
+        };
+        Err(Error::file(&folder.join(WEIGHTS), cause))
+    }
+
+    /// BLAKE3, in hex, over the config and the weights.
+    pub fn content_hash(&self) -> &str {
+        &self.hash
+    }
+}
+
+impl std::fmt::Debug for Adapter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Adapter").field("hash", &self.hash).finish_non_exhaustive()
+    }
+}
+
+fn check_settings(config: &Json) -> Result<()> {
+    for (key, value) in &config.fields {
+        let supported = match (key.as_str(), value) {
+            (_, Value::Null | Value::Bool(false)) => true,
+            ("peft_type", kind) => kind == "LORA",
+            ("task_type", task) => task == "CAUSAL_LM",
+            ("bias", bias) => bias == "none",
+            // The other initialisations alter the base weights.
+            ("init_lora_weights", Value::String(way)) => ["gaussian", "eva", "orthogonal"].contains(&way.as_str()),
+            (_, Value::Array(items)) if items.is_empty() => true,
+            (_, Value::Object(fields)) if fields.is_empty() => true,
+            (key, _) => UNDERSTOOD.contains(&key),
+        };
+        if !supported {
+            return Err(config.unsupported(key));
+        }
+    }
+    Ok(())
+}
+
+/// Shapes cannot tell a base model from its instruction-tuned twin, but names can. Owners may differ, for mirrors.
+fn check_base_name(config: &Json, base: &Checkpoint) -> Result<()> {
+    let stated = config.get::<String>("base_model_name_or_path")?.unwrap_or_default();
+    match (HubName::parse(&stated), &base.hub_name) {
+        (Some(theirs), Some(ours)) if !theirs.name.eq_ignore_ascii_case(&ours.name) && !Path::new(&stated).exists() => {
+            let ours = format!("{}/{}", ours.owner, ours.name);
+            Err(config.error(format!("`base_model_name_or_path` says that this adapter is for {stated}, not {ours}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+struct Reader<'a> {
+    config: &'a Json,
+    tensors: &'a Tensors,
+    unused: BTreeSet<String>,
+}
+
+/// One module's matrices.
+struct Module {
+    part: usize,
+    rank: usize,
+    a: Vec<u32>,
+    scaled_b: Vec<u32>,
+}
+
+impl Reader<'_> {
+    /// The modules of one product as one pair of matrices: their As side by side, and their Bs block by block.
+    fn fuse(&mut self, projection: &Projection) -> Result<Option<LowRank>> {
+        let modules = (0..projection.parts.len()).filter_map(|part| self.module(projection, part).transpose());
+        let modules = modules.collect::<Result<Vec<_>>>()?;
+        let rank = modules.iter().map(|module| module.rank).sum();
+        if rank == 0 {
+            return Ok(None);
+        }
+        let mut down = Panels::zeroed(Format::F32, projection.inputs, rank)?;
+        let mut up = Panels::zeroed(Format::F32, rank, projection.columns())?;
+        let mut first = 0;
+        for module in modules {
+            for (index, row) in module.a.chunks(projection.inputs).enumerate() {
+                down.set_column(first + index, 0, row);
+            }
+            for (output, row) in module.scaled_b.chunks(module.rank).enumerate() {
+                up.set_column(projection.column(module.part, output), first, row);
+            }
+            first += module.rank;
+        }
+        Ok(Some(LowRank { down, up }))
+    }
+
+    fn module(&mut self, projection: &Projection, part: usize) -> Result<Option<Module>> {
+        let (path, outputs) = &projection.parts[part];
+        let [a, b] = ["A", "B"].map(|side| format!("base_model.model.{path}.lora_{side}.weight"));
+        if !(self.unused.remove(&a) | self.unused.remove(&b)) {
+            return Ok(None);
+        }
+        let rank = self.setting(path, "r", "rank_pattern")? as usize;
+        if rank == 0 {
+            return Err(self.config.error(format!("the rank of `{path}` is not positive")));
+        }
+        let authority = format!("this base model at rank {rank}");
+        self.tensors.check(&a, &[rank, projection.inputs], &authority)?;
+        self.tensors.check(&b, &[*outputs, rank], &authority)?;
+        let divisor = if self.config.flag("use_rslora")? { (rank as f64).sqrt() } else { rank as f64 };
+        let scale = (self.setting(path, "lora_alpha", "alpha_pattern")? / divisor) as f32;
+        let scaled_b = self.tensors.values(&b)?.into_iter().map(|value| (value * scale).to_bits()).collect();
+        Ok(Some(Module { part, rank, a: self.tensors.words(&a, Format::F32)?, scaled_b }))
+    }
+
+    /// The value of the first pattern that matches the end of `path` from a dot, or else the general setting.
+    fn setting(&self, path: &str, general: &str, patterns: &str) -> Result<f64> {
+        if let Some(overrides) = self.config.object(patterns)? {
+            for pattern in overrides.fields.keys() {
+                let regex = Regex::new(&format!(r"^(.*\.)?({pattern})$"));
+                if regex.map_err(|e| self.config.error(format!("`{patterns}`: {e}")))?.is_match(path) {
+                    return overrides.need(pattern);
+                }
+            }
+        }
+        self.config.need(general)
+    }
+}

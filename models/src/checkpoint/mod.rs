@@ -1,0 +1,179 @@
+//! Finds a model's files and checks them, without loading its weights.
+
+pub(crate) mod config;
+pub(crate) mod hub;
+mod json;
+pub(crate) mod layout;
+mod tensors;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::kernel::Format;
+use crate::text::{ChatTemplate, Tokenizer};
+use config::Config;
+use hub::HubName;
+pub(crate) use json::Json;
+use layout::Layout;
+pub(crate) use tensors::Tensors;
+
+const CONFIG: &str = "config.json";
+const GENERATION_CONFIG: &str = "generation_config.json";
+const TOKENIZER: &str = "tokenizer.json";
+const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+const SPECIAL_TOKENS: &str = "special_tokens_map.json";
+const CHAT_TEMPLATE: &str = "chat_template.jinja";
+const OPTIONAL_FILES: [&str; 4] = [GENERATION_CONFIG, TOKENIZER_CONFIG, SPECIAL_TOKENS, CHAT_TEMPLATE];
+const WEIGHTS: &str = "model.safetensors";
+const INDEX: &str = "model.safetensors.index.json";
+
+/// Memory for activations, logits and the tokenizer.
+const WORKING_BYTES: u64 = 200_000_000;
+
+/// A model on disk that has passed every check that needs no weights.
+#[derive(Clone)]
+pub struct Checkpoint {
+    folder: PathBuf,
+    hash: String,
+    pub(crate) hub_name: Option<HubName>,
+    pub(crate) config: Config,
+    pub(crate) layout: Layout,
+    pub(crate) tensors: Tensors,
+    /// The narrowest format that holds every matrix exactly.
+    pub(crate) format: Format,
+    pub(crate) tokenizer: Arc<Tokenizer>,
+    pub(crate) template: Option<Arc<ChatTemplate>>,
+}
+
+impl Checkpoint {
+    /// Opens a folder, or `owner/name[@revision]` on the hub, which is downloaded unless it is cached.
+    pub fn locate(name_or_folder: &str) -> Result<Self> {
+        if Path::new(name_or_folder).is_dir() {
+            return Self::open(name_or_folder.into(), None);
+        }
+        let name = HubName::parse(name_or_folder).ok_or_else(|| Error::Locate {
+            name: name_or_folder.to_owned(),
+            cause: "this is neither a folder nor a hub name of the form owner/name[@revision]".into(),
+        })?;
+        Self::open(name.download()?, Some(name))
+    }
+
+    /// BLAKE3, in hex, over the weights, configs, tokenizer and chat template.
+    pub fn content_hash(&self) -> &str {
+        &self.hash
+    }
+
+    /// Whether [`Prompt::Chat`](crate::Prompt::Chat) can be used.
+    pub fn has_chat_template(&self) -> bool {
+        self.template.is_some()
+    }
+
+    /// Where the files are.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The most tokens that a prompt and its reply can have together.
+    pub fn context_length(&self) -> usize {
+        self.config.context
+    }
+
+    /// The number of blocks.
+    pub fn layers(&self) -> usize {
+        self.config.layers()
+    }
+
+    /// The width of the residual stream.
+    pub fn width(&self) -> usize {
+        self.config.width
+    }
+
+    fn open(folder: PathBuf, hub_name: Option<HubName>) -> Result<Self> {
+        let config_file = Json::read(&folder.join(CONFIG))?;
+        let config = Config::parse(&config_file)?;
+        let shards = shard_names(&folder)?;
+        let tensors = Tensors::open(&folder, &shards)?;
+        let layout = Layout::new(&config, tensors.stored.contains_key("lm_head.weight"));
+        let format = check_tensors(&tensors, &layout)?;
+        spare_memory(&folder, &layout, format)?;
+
+        let mut tokenizer_config = Json::read_optional(&folder.join(TOKENIZER_CONFIG))?;
+        for (name, token) in Json::read_optional(&folder.join(SPECIAL_TOKENS))?.fields {
+            tokenizer_config.fields.entry(name).or_insert(token);
+        }
+        let mut ends = config_file.one_or_many("eos_token_id")?;
+        ends.extend(Json::read_optional(&folder.join(GENERATION_CONFIG))?.one_or_many::<u32>("eos_token_id")?);
+        let tokenizer = Arc::new(Tokenizer::load(&folder.join(TOKENIZER), &tokenizer_config, ends, config.vocabulary)?);
+        let template = ChatTemplate::load(&folder.join(CHAT_TEMPLATE), &tokenizer_config)?.map(Arc::new);
+
+        let optional = OPTIONAL_FILES.into_iter().filter(|file| folder.join(file).exists());
+        let files = [CONFIG, TOKENIZER].into_iter().chain(optional).chain(shards.iter().map(String::as_str));
+        let hash = hash_files(&folder, files)?;
+        Ok(Self { folder, hash, hub_name, config, layout, tensors, format, tokenizer, template })
+    }
+}
+
+impl std::fmt::Debug for Checkpoint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Checkpoint").field("folder", &self.folder).field("hash", &self.hash).finish_non_exhaustive()
+    }
+}
+
+/// The files that hold the weights.
+fn shard_names(folder: &Path) -> Result<Vec<String>> {
+    if folder.join(WEIGHTS).exists() {
+        return Ok(vec![WEIGHTS.to_owned()]);
+    }
+    if !folder.join(INDEX).exists() {
+        return Err(Error::file(
+            folder,
+            format!("there is no {WEIGHTS} or {INDEX}; only safetensors weights are read"),
+        ));
+    }
+    let index = Json::read(&folder.join(INDEX))?;
+    let shards: BTreeSet<String> = index.need::<BTreeMap<String, String>>("weight_map")?.into_values().collect();
+    match shards.iter().find(|shard| Path::new(shard).file_name() != Some(shard.as_ref())) {
+        Some(shard) => Err(index.error(format!("shard `{shard}` is not a plain file name"))),
+        None => Ok(shards.into_iter().collect()),
+    }
+}
+
+/// Checks that the files hold the decoder's tensors and no others, and chooses the format for the matrices.
+fn check_tensors(tensors: &Tensors, layout: &Layout) -> Result<Format> {
+    let expected: BTreeMap<_, _> = layout.tensors().into_iter().collect();
+    for (name, shape) in &expected {
+        tensors.check(name, shape, CONFIG)?;
+    }
+    let weights = || tensors.stored.iter().filter(|(name, _)| !layout::is_buffer(name));
+    if let Some((name, tensor)) = weights().find(|(name, _)| !expected.contains_key(*name)) {
+        return Err(Error::file(&tensor.file, format!("tensor `{name}` has no place in the model of {CONFIG}")));
+    }
+    let narrow = weights().all(|(_, tensor)| tensor.shape.len() == 1 || tensor.dtype == safetensors::Dtype::BF16);
+    Ok(if narrow { Format::Bf16 } else { Format::F32 })
+}
+
+/// The bytes that stay free once the model is loaded. Refuses a model that does not fit.
+pub(crate) fn spare_memory(folder: &Path, layout: &Layout, format: Format) -> Result<u64> {
+    let words: usize = layout.projections().map(|product| format.lines(product.inputs) * product.columns()).sum();
+    let needed = 4 * words as u64 + WORKING_BYTES;
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    // A container's file cache can be reclaimed, so only its resident memory counts against its limit.
+    let in_container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    let available = system.available_memory().min(in_container);
+    let what = format!("the model in {}", folder.display());
+    available.checked_sub(needed).ok_or(Error::Memory { what, needed, available })
+}
+
+/// One hash over the names and contents of files.
+pub(crate) fn hash_files<'a>(folder: &Path, files: impl IntoIterator<Item = &'a str>) -> Result<String> {
+    let mut all = blake3::Hasher::new();
+    for name in files {
+        let path = folder.join(name);
+        let hash = || Ok(blake3::Hasher::new().update_reader(std::fs::File::open(&path)?)?.finalize());
+        all.update(name.as_bytes()).update(hash().map_err(|e: std::io::Error| Error::file(&path, e))?.as_bytes());
+    }
+    Ok(all.finalize().to_hex().to_string())
+}

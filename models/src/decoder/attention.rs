@@ -1,0 +1,223 @@
+//! Causal attention over paged keys and values, with sliding windows and tree masks.
+//!
+//! A masked slot has a weight of exactly zero, so a row's result does not depend on the rows that share its task.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::Arc;
+
+use candle_core::Tensor;
+use rayon::prelude::*;
+
+use super::batch::{Row, Run, spans};
+use super::kv::{PAGE, Page, PageShape};
+use super::op::{apply, with_values};
+use super::rope::Rotations;
+use crate::checkpoint::config::Config;
+use crate::error::Result;
+use crate::kernel::{Kernel, Multiply, PANEL, Patch, TILE_ROWS, fill_in_parallel};
+
+/// The queries (rows times the heads that share a key) in a task.
+const QUERIES: usize = 4 * TILE_ROWS;
+
+thread_local! {
+    static SCRATCH: RefCell<Scratch> = RefCell::default();
+}
+
+#[derive(Default)]
+struct Scratch {
+    head: Vec<f32>,
+    /// The left operand: first queries, then weights.
+    left: Vec<u32>,
+    scores: Vec<f32>,
+    totals: Vec<f32>,
+    sums: Vec<f32>,
+}
+
+/// One block's attention, for one batch.
+pub struct Attention<'a> {
+    pub kernel: Kernel,
+    pub config: &'a Config,
+    pub shape: PageShape,
+    pub layer: usize,
+    pub rotations: &'a Rotations,
+}
+
+/// Some rows of one run, for the heads that share one key.
+struct Task<'a> {
+    rows: &'a [Row],
+    pages: &'a [Arc<Page>],
+    kv_head: usize,
+    /// The slots that any of the rows can see, from the start of a page.
+    slots: Range<usize>,
+    queries: usize,
+    /// The length of a row of scores.
+    stride: usize,
+}
+
+impl Attention<'_> {
+    /// Writes the keys and values of `qkv` into the runs' pages.
+    pub fn store(&self, qkv: &Tensor, runs: &mut [Run<'_>]) -> Result<()> {
+        let (config, spans) = (self.config, spans(runs));
+        let mut writes = Vec::new();
+        for (run, span) in runs.iter_mut().zip(spans) {
+            let slots = run.rows[0].slot()..run.rows[0].slot() + run.rows.len();
+            for (index, page) in run.pages[..slots.end.div_ceil(PAGE)].iter_mut().enumerate().skip(slots.start / PAGE) {
+                let page = Arc::get_mut(page).expect("pages are made private before they are written");
+                let within = slots.start.max(index * PAGE)..slots.end.min((index + 1) * PAGE);
+                let row = span.start + within.start - slots.start;
+                let heads = self.shape.heads_mut(page, self.layer).enumerate();
+                writes.extend(heads.map(|(head, words)| (head, words, within.clone(), row)));
+            }
+        }
+        let (width, stride) = (config.head_width, config.query_width() + 2 * config.kv_width());
+        Ok(with_values(qkv, |qkv| {
+            let writes = writes.into_par_iter().with_min_len(config.kv_heads);
+            writes.for_each_init(
+                || vec![0.0; width],
+                |key, (head, words, slots, first_row)| {
+                    for (row, slot) in (first_row..).zip(slots) {
+                        let source = &qkv[row * stride + config.query_width() + head * width..];
+                        self.rotations.rotate(row, &source[..width], key);
+                        self.shape.store(words, slot % PAGE, key, &source[config.kv_width()..][..width]);
+                    }
+                },
+            );
+        })?)
+    }
+
+    /// Attends with the queries of `qkv` to what is stored.
+    pub fn attend(&self, qkv: &Tensor, runs: &[Run<'_>]) -> Result<Tensor> {
+        let (config, group) = (self.config, self.group());
+        let bands: Vec<(&[Row], &[Arc<Page>])> = runs
+            .iter()
+            .flat_map(|run| run.rows.chunks((QUERIES / group).max(1)).map(|rows| (rows, &*run.pages)))
+            .collect();
+        let heights: Vec<usize> = bands.iter().map(|(rows, _)| rows.len()).collect();
+        let step = group * config.head_width;
+        Ok(apply("attention", config.query_width(), qkv, None, |qkv, _| {
+            fill_in_parallel(&heights, config.query_width(), step, |patch| {
+                let (rows, pages) = bands[patch.band];
+                let first = rows.iter().map(|row| self.first_visible(row).min(row.trunk)).min().unwrap_or(0);
+                let slots = first / PAGE * PAGE..rows[rows.len() - 1].slot() + 1;
+                let (queries, stride) = (rows.len() * group, slots.len().next_multiple_of(PAGE));
+                let task = Task { rows, pages, kv_head: patch.columns.start / step, slots, queries, stride };
+                SCRATCH.with_borrow_mut(|scratch| {
+                    self.score(&task, qkv, &patch, scratch);
+                    self.weigh(&task, scratch);
+                    self.mix(&task, scratch, patch);
+                });
+            })
+        })?)
+    }
+
+    fn group(&self) -> usize {
+        self.config.heads / self.config.kv_heads
+    }
+
+    fn first_visible(&self, row: &Row) -> usize {
+        self.config.windows[self.layer].map_or(0, |window| (row.position() + 1).saturating_sub(window))
+    }
+
+    /// Queries times keys.
+    fn score(&self, task: &Task<'_>, qkv: &[f32], patch: &Patch<'_, f32>, scratch: &mut Scratch) {
+        let (config, format) = (self.config, self.shape.format);
+        let left_stride = self.kernel.encoded_len(format, config.head_width);
+        let head = at_least(&mut scratch.head, config.head_width);
+        let left = at_least(&mut scratch.left, task.queries * left_stride);
+        let mut encoded = left.chunks_mut(left_stride);
+        for row in patch.rows.clone() {
+            let queries = &qkv[row * (config.query_width() + 2 * config.kv_width())..][patch.columns.clone()];
+            for (query, words) in queries.chunks(config.head_width).zip(&mut encoded) {
+                self.rotations.rotate(row, query, head);
+                self.kernel.encode(format, head, words);
+            }
+        }
+        let scores = at_least(&mut scratch.scores, task.queries * task.stride);
+        let keys = |slot: usize| self.shape.keys(&task.pages[slot / PAGE], self.layer, task.kv_head);
+        for slot in task.slots.clone().step_by(PAGE) {
+            let is_last = slot + PAGE >= task.slots.end;
+            self.kernel.multiply(Multiply {
+                format,
+                rows: task.queries,
+                left,
+                left_stride,
+                panel: keys(slot),
+                out: &mut scores[slot - task.slots.start..],
+                out_stride: task.stride,
+                accumulate: false,
+                ahead: if is_last { self.values(task, task.slots.start, 0) } else { keys(slot + PAGE) },
+            });
+        }
+    }
+
+    /// Turns scores into weights, which are divided by their totals only after mixing.
+    fn weigh(&self, task: &Task<'_>, scratch: &mut Scratch) {
+        let scale = 1.0 / (self.config.head_width as f32).sqrt();
+        let left_stride = self.kernel.encoded_len(self.shape.format, task.stride);
+        let weights = at_least(&mut scratch.left, task.queries * left_stride).chunks_mut(left_stride);
+        scratch.totals.clear();
+        for (query, (scores, weights)) in scratch.scores.chunks_mut(task.stride).zip(weights).enumerate() {
+            self.mask(&task.rows[query / self.group()], task.slots.start, scores);
+            let top = self.kernel.max(scores);
+            scratch.totals.push(self.kernel.exponentiate(scores, top, scale));
+            self.kernel.encode(self.shape.format, scores, weights);
+        }
+    }
+
+    /// Hides what `row` cannot see, in scores that begin at slot `start`.
+    fn mask(&self, row: &Row, start: usize, scores: &mut [f32]) {
+        let first = self.first_visible(row);
+        scores[..first.min(row.trunk) - start].fill(f32::NEG_INFINITY);
+        let mut hidden_from = row.trunk;
+        for &slot in &row.branch[first.saturating_sub(row.trunk)..] {
+            scores[hidden_from - start..slot - start].fill(f32::NEG_INFINITY);
+            hidden_from = slot + 1;
+        }
+        scores[hidden_from - start..].fill(f32::NEG_INFINITY);
+    }
+
+    /// The values of the page that starts at `slot`, as far as the task can see.
+    fn values<'t>(&self, task: &Task<'t>, slot: usize, panel: usize) -> &'t [u32] {
+        if slot >= task.slots.end {
+            return &[];
+        }
+        let lines = self.shape.format.lines(PAGE.min(task.slots.end - slot));
+        &self.shape.values(&task.pages[slot / PAGE], self.layer, task.kv_head, panel)[..lines * PANEL]
+    }
+
+    /// Weights times values.
+    fn mix(&self, task: &Task<'_>, scratch: &mut Scratch, patch: Patch<'_, f32>) {
+        let (format, width) = (self.shape.format, self.config.head_width);
+        let out_stride = width.next_multiple_of(PANEL);
+        let sums = at_least(&mut scratch.sums, task.queries * out_stride);
+        for slot in task.slots.clone().step_by(PAGE) {
+            for panel in 0..out_stride / PANEL {
+                self.kernel.multiply(Multiply {
+                    format,
+                    rows: task.queries,
+                    left: &scratch.left[self.kernel.encoded_len(format, slot - task.slots.start)..],
+                    left_stride: self.kernel.encoded_len(format, task.stride),
+                    panel: self.values(task, slot, panel),
+                    out: &mut sums[panel * PANEL..],
+                    out_stride,
+                    accumulate: slot > task.slots.start,
+                    ahead: self.values(task, slot + PAGE, panel),
+                });
+            }
+        }
+        let heads = patch.out.into_iter().flat_map(|row| row.chunks_mut(width));
+        for ((head, sums), total) in heads.zip(sums.chunks(out_stride)).zip(&scratch.totals) {
+            let share = 1.0 / total;
+            head.iter_mut().zip(sums).for_each(|(out, sum)| *out = sum * share);
+        }
+    }
+}
+
+/// The first `len` elements of a buffer that only grows.
+fn at_least<T: Clone + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
+    if buffer.len() < len {
+        buffer.resize(len, T::default());
+    }
+    &mut buffer[..len]
+}

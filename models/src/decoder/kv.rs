@@ -1,0 +1,127 @@
+//! Keys and values, in pages that sequences share until one of them writes.
+//!
+//! A page holds [`PAGE`] slots of every block and head. A head's keys are one panel with a column for each slot, and
+//! its values are panels with the slots as their inner dimension, so attention is two ordinary products.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::checkpoint::config::Config;
+use crate::error::Result;
+use crate::kernel::{Format, PANEL, Words, pair};
+
+/// The slots in a page.
+pub const PAGE: usize = PANEL;
+
+/// Where things are within a page, in words.
+#[derive(Clone, Copy)]
+pub struct PageShape {
+    pub format: Format,
+    keys: usize,
+    value_panel: usize,
+    head: usize,
+    layer: usize,
+    len: usize,
+}
+
+impl PageShape {
+    pub fn new(config: &Config, format: Format) -> Self {
+        let (keys, value_panel) = (format.lines(config.head_width) * PAGE, format.lines(PAGE) * PANEL);
+        let head = keys + config.head_width.div_ceil(PANEL) * value_panel;
+        let layer = head * config.kv_heads;
+        Self { format, keys, value_panel, head, layer, len: layer * config.layers() }
+    }
+
+    pub fn bytes(self) -> u64 {
+        4 * self.len as u64
+    }
+
+    pub fn keys(self, page: &Page, layer: usize, head: usize) -> &[u32] {
+        &page.words()[layer * self.layer + head * self.head..][..self.keys]
+    }
+
+    /// The panel that holds the values' columns from `PANEL * panel` on.
+    pub fn values(self, page: &Page, layer: usize, head: usize, panel: usize) -> &[u32] {
+        &page.words()[layer * self.layer + head * self.head + self.keys + panel * self.value_panel..]
+            [..self.value_panel]
+    }
+
+    /// Each head's part of one block.
+    pub fn heads_mut(self, page: &mut Page, layer: usize) -> impl Iterator<Item = &mut [u32]> {
+        page.words_mut()[layer * self.layer..][..self.layer].chunks_mut(self.head)
+    }
+
+    /// Writes one slot of one head.
+    #[inline]
+    pub fn store(self, head: &mut [u32], slot: usize, key: &[f32], value: &[f32]) {
+        let (keys, values) = head.split_at_mut(self.keys);
+        let keys = keys.as_chunks_mut::<PAGE>().0.iter_mut().map(|line| &mut line[slot]);
+        match self.format {
+            Format::Bf16 => keys.zip(key.as_chunks().0).for_each(|(word, &[low, high])| *word = pair(low, high)),
+            Format::F32 => keys.zip(key).for_each(|(word, key)| *word = key.to_bits()),
+        }
+        for (panel, value) in values.chunks_mut(self.value_panel).zip(value.chunks(PANEL)) {
+            let line = panel[slot / self.format.per_word() * PANEL..].iter_mut().zip(value);
+            match (self.format, slot % 2) {
+                (Format::Bf16, 0) => line.for_each(|(word, &value)| *word = pair(value, 0.0)),
+                (Format::Bf16, _) => line.for_each(|(word, &value)| *word = *word & 0xffff | pair(0.0, value)),
+                (Format::F32, _) => line.for_each(|(word, value)| *word = value.to_bits()),
+            }
+        }
+    }
+}
+
+/// Hands out pages and takes them back.
+pub struct PagePool {
+    shape: PageShape,
+    spare: Mutex<Vec<Words>>,
+    in_use: AtomicUsize,
+}
+
+pub struct Page {
+    /// `None` only while the page is dropped.
+    words: Option<Words>,
+    pool: Arc<PagePool>,
+}
+
+impl PagePool {
+    pub fn new(shape: PageShape) -> Arc<Self> {
+        Arc::new(Self { shape, spare: Mutex::default(), in_use: AtomicUsize::new(0) })
+    }
+
+    pub fn in_use(&self) -> usize {
+        self.in_use.load(Ordering::Relaxed)
+    }
+
+    /// A page of zeros, or a copy of `original`.
+    pub fn take(self: &Arc<Self>, original: Option<&Page>) -> Result<Page> {
+        let spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let used_before = spare.is_some();
+        let mut words = spare.map_or_else(|| Words::zeroed(self.shape.len), Ok)?;
+        match original {
+            Some(original) => words.copy_from_slice(original.words()),
+            // Masked slots are multiplied by zero, which would not hide a NaN that a failed job left behind.
+            None if used_before => words.fill(0),
+            None => {}
+        }
+        self.in_use.fetch_add(1, Ordering::Relaxed);
+        Ok(Page { words: Some(words), pool: Arc::clone(self) })
+    }
+}
+
+impl Page {
+    fn words(&self) -> &[u32] {
+        self.words.as_deref().unwrap_or_default()
+    }
+
+    fn words_mut(&mut self) -> &mut [u32] {
+        self.words.as_deref_mut().unwrap_or_default()
+    }
+}
+
+impl Drop for Page {
+    fn drop(&mut self) {
+        self.pool.spare.lock().unwrap_or_else(PoisonError::into_inner).extend(self.words.take());
+        self.pool.in_use.fetch_sub(1, Ordering::Relaxed);
+    }
+}

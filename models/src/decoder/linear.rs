@@ -1,0 +1,176 @@
+//! The matrix product, fused with its bias, each row's adapter, its activation and the residual sum.
+
+use std::cell::RefCell;
+use std::ops::Range;
+
+use candle_core::Tensor;
+
+use super::op::{apply, bands, map_rows};
+use crate::checkpoint::Tensors;
+use crate::checkpoint::layout::{Activation, Projection};
+use crate::error::Result;
+use crate::kernel::{Format, Kernel, Multiply, PANEL, Panels, Patch, TILE_ROWS, fill_in_parallel};
+
+/// The most rows in a task. Their activations stay in the second-level cache while the weights stream by.
+const BAND: usize = 22 * TILE_ROWS;
+/// The lines of a panel that all of a task's rows pass over while the next lines are fetched.
+const STRETCH: usize = 96;
+/// Enough to even out threads that run at different speeds.
+const TASKS_PER_THREAD: usize = 8;
+
+thread_local! {
+    /// One panel's sums for a band of rows.
+    static SUMS: RefCell<Vec<f32>> = RefCell::new(vec![0.0; BAND * PANEL]);
+}
+
+/// An adapter's change to a product: `x * down * up`, in f32, with the scale folded in.
+pub struct LowRank {
+    pub down: Panels,
+    pub up: Panels,
+}
+
+/// Neighbouring rows that share an adapter.
+pub type Adapted<'a> = (Range<usize>, &'a LowRank);
+
+pub struct Linear {
+    kernel: Kernel,
+    weights: Panels,
+    /// For each column of each panel.
+    bias: Option<Vec<f32>>,
+    activation: Activation,
+    outputs: usize,
+}
+
+/// The operands of one call.
+struct Operands<'a> {
+    left: &'a [u32],
+    /// With each adapter's `x * down`.
+    adapted: Vec<(&'a Adapted<'a>, Vec<f32>)>,
+    residual: Option<&'a [f32]>,
+}
+
+impl Linear {
+    pub fn load(tensors: &Tensors, projection: &Projection, format: Format, kernel: Kernel) -> Result<Self> {
+        let mut weights = Panels::zeroed(format, projection.inputs, projection.columns())?;
+        let mut bias = projection.bias.then(|| vec![0.0; weights.count() * PANEL]);
+        for (part, (path, _)) in projection.parts.iter().enumerate() {
+            let words = tensors.words(&format!("{path}.weight"), format)?;
+            for (output, row) in words.chunks(format.lines(projection.inputs)).enumerate() {
+                weights.set_column(projection.column(part, output), 0, row);
+            }
+            if let Some(bias) = &mut bias {
+                for (output, value) in tensors.values(&format!("{path}.bias"))?.into_iter().enumerate() {
+                    bias[projection.column(part, output)] = value;
+                }
+            }
+        }
+        Ok(Self { kernel, weights, bias, activation: projection.activation, outputs: projection.outputs() })
+    }
+
+    /// The weights of some outputs, as rows: an embedding.
+    pub fn look_up(&self, tokens: &[u32]) -> Vec<f32> {
+        map_rows(tokens.len(), self.weights.depth, |row, out| self.weights.read_column(tokens[row] as usize, out))
+    }
+
+    /// `activation(input * weights + bias + adapters) + residual`.
+    pub fn forward(&self, input: &Tensor, adapted: &[Adapted<'_>], residual: Option<&Tensor>) -> Result<Tensor> {
+        Ok(apply("linear", self.outputs, input, residual, |input, residual| self.product(input, adapted, residual))?)
+    }
+
+    fn product(&self, input: &[f32], adapted: &[Adapted<'_>], residual: Option<&[f32]>) -> Vec<f32> {
+        let (kernel, &Panels { format, depth, .. }) = (self.kernel, &self.weights);
+        let rows = input.len() / depth;
+        let left = map_rows(rows, kernel.encoded_len(format, depth), |row, words| {
+            kernel.encode(format, &input[row * depth..][..depth], words);
+        });
+        let adapted = adapted.iter().map(|adapted| (adapted, self.project_down(input, adapted))).collect();
+        let operands = Operands { left: &left, adapted, residual };
+        let bands = bands(rows, rows.div_ceil(rows.div_ceil(BAND)).next_multiple_of(TILE_ROWS));
+        let cuts = (TASKS_PER_THREAD * rayon::current_num_threads()).div_ceil(bands.len());
+        let step = (self.weights.count() / cuts).max(1) * self.outputs_per_panel();
+        fill_in_parallel(&bands, self.outputs, step, |patch| {
+            SUMS.with_borrow_mut(|sums| self.fill(&operands, &mut sums[..patch.rows.len() * PANEL], patch));
+        })
+    }
+
+    fn outputs_per_panel(&self) -> usize {
+        if self.activation == Activation::Gated { PANEL / 2 } else { PANEL }
+    }
+
+    fn project_down(&self, input: &[f32], (rows, change): &Adapted<'_>) -> Vec<f32> {
+        let depth = change.down.depth;
+        let input = &input[rows.start * depth..];
+        fill_in_parallel(&bands(rows.len(), 2 * TILE_ROWS), change.down.count() * PANEL, PANEL, |patch| {
+            let mut sums = [0.0; 2 * TILE_ROWS * PANEL];
+            let panel = change.down.panel(patch.columns.start / PANEL);
+            self.add_f32(&input[patch.rows.start * depth..], depth, panel, &mut sums[..patch.rows.len() * PANEL]);
+            patch.out.into_iter().zip(sums.chunks(PANEL)).for_each(|(out, sums)| out.copy_from_slice(sums));
+        })
+    }
+
+    fn add_f32(&self, left: &[f32], left_stride: usize, panel: &[u32], sums: &mut [f32]) {
+        self.kernel.multiply(Multiply {
+            format: Format::F32,
+            rows: sums.len() / PANEL,
+            left: bytemuck::cast_slice(left),
+            left_stride,
+            panel,
+            out: sums,
+            out_stride: PANEL,
+            accumulate: true,
+            ahead: &[],
+        });
+    }
+
+    fn fill(&self, operands: &Operands<'_>, sums: &mut [f32], mut patch: Patch<'_, f32>) {
+        let (kernel, rows) = (self.kernel, &patch.rows);
+        for column in patch.columns.clone().step_by(self.outputs_per_panel()) {
+            let panel = column / self.outputs_per_panel();
+            self.multiply_panel(operands.left, rows, panel, sums);
+            for ((adapted, change), low) in &operands.adapted {
+                let (start, end) = (adapted.start.max(rows.start), adapted.end.min(rows.end));
+                if start < end {
+                    let stride = low.len() / adapted.len();
+                    let sums = &mut sums[(start - rows.start) * PANEL..(end - rows.start) * PANEL];
+                    self.add_f32(&low[(start - adapted.start) * stride..], stride, change.up.panel(panel), sums);
+                }
+            }
+            if let Some(bias) = &self.bias {
+                sums.chunks_mut(PANEL).for_each(|sums| kernel.add(sums, &bias[panel * PANEL..]));
+            }
+            match self.activation {
+                Activation::None => {}
+                Activation::Gated => kernel.gate::<{ PANEL / 2 }>(sums),
+                Activation::Gelu => kernel.gelu(sums),
+            }
+            let count = self.outputs_per_panel().min(self.outputs - column);
+            for ((row, out), sums) in rows.clone().zip(&mut patch.out).zip(sums.chunks(PANEL)) {
+                let out = &mut out[column - patch.columns.start..][..count];
+                out.copy_from_slice(&sums[..count]);
+                if let Some(residual) = operands.residual {
+                    kernel.add(out, &residual[row * self.outputs + column..]);
+                }
+            }
+        }
+    }
+
+    fn multiply_panel(&self, left: &[u32], rows: &Range<usize>, panel: usize, sums: &mut [f32]) {
+        let Panels { format, depth, ref words } = self.weights;
+        let (lines, left_stride) = (format.lines(depth), self.kernel.encoded_len(format, depth));
+        let stretch = lines.div_ceil(lines.div_ceil(STRETCH));
+        for line in (0..lines).step_by(stretch) {
+            let (now, later) = words[(panel * lines + line) * PANEL..].split_at(stretch.min(lines - line) * PANEL);
+            self.kernel.multiply(Multiply {
+                format,
+                rows: rows.len(),
+                left: &left[rows.start * left_stride + line * (left_stride / lines)..],
+                left_stride,
+                panel: now,
+                out: sums,
+                out_stride: PANEL,
+                accumulate: line > 0,
+                ahead: &later[..later.len().min(now.len())],
+            });
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! The one decoder. Every family is a setting of its block; caches, adapters and hooks come with the batch.
+
+mod attention;
+mod batch;
+mod kv;
+mod linear;
+mod norm;
+mod op;
+mod rope;
+
+use candle_core::{Device, Tensor};
+use rayon::prelude::*;
+
+use crate::checkpoint::Checkpoint;
+use crate::checkpoint::config::{Config, Wiring};
+use crate::checkpoint::layout::{BlockLayout, NormName, Projection};
+use crate::error::{Result, contain};
+use crate::hook::BlockOutput;
+use crate::kernel::{Format, Kernel};
+use attention::Attention;
+use batch::spans;
+pub use batch::{Row, Run};
+pub use kv::{PAGE, Page, PagePool, PageShape};
+pub use linear::LowRank;
+use linear::{Adapted, Linear};
+use norm::Norm;
+pub use op::with_values;
+pub use rope::Rope;
+
+// A block's products, in the order of `BlockLayout::projections`.
+const QKV: usize = 0;
+const ATTENTION_OUT: usize = 1;
+const MLP_IN: usize = 2;
+const MLP_OUT: usize = 3;
+
+pub struct Decoder {
+    pub config: Config,
+    pub kernel: Kernel,
+    pub page_shape: PageShape,
+    /// `None` where it is tied to the head.
+    embedding: Option<Linear>,
+    blocks: Vec<Block>,
+    final_norm: Norm,
+    head: Linear,
+}
+
+struct Block {
+    products: Vec<Linear>,
+    norms: Vec<Norm>,
+    qk_norms: Vec<Norm>,
+}
+
+impl Decoder {
+    pub fn load(checkpoint: &Checkpoint, format: Format, kernel: Kernel) -> Result<Self> {
+        let layout = &checkpoint.layout;
+        let linear = |projection: &Projection| Linear::load(&checkpoint.tensors, projection, format, kernel);
+        let norm = |name: &NormName| Norm::load(checkpoint, name, kernel);
+        let block = |block: &BlockLayout| {
+            Ok(Block {
+                products: block.projections.iter().map(linear).collect::<Result<_>>()?,
+                norms: block.norms.iter().map(norm).collect::<Result<_>>()?,
+                qk_norms: block.qk_norms.iter().map(norm).collect::<Result<_>>()?,
+            })
+        };
+        // The largest tensors come first, while there is most room for the copy that packing needs.
+        Ok(Self {
+            head: linear(&layout.head)?,
+            embedding: layout.embedding.as_ref().map(linear).transpose()?,
+            blocks: layout.blocks.par_iter().map(block).collect::<Result<_>>()?,
+            final_norm: norm(&layout.final_norm)?,
+            config: checkpoint.config.clone(),
+            kernel,
+            page_shape: PageShape::new(&checkpoint.config, format),
+        })
+    }
+
+    /// Runs a batch through every block and fills its pages. Gives the last block's output for the rows that are read.
+    pub fn forward(&self, runs: &mut [Run<'_>]) -> Result<Tensor> {
+        let config = &self.config;
+        let rows = || runs.iter().flat_map(|run| &run.rows);
+        let tokens: Vec<u32> = rows().map(|row| row.token).collect();
+        let read: Vec<u32> = (0..).zip(rows()).filter(|(_, row)| row.read).map(|(index, _)| index).collect();
+        let full = config.full_rope.at(rows().map(Row::position));
+        let slides = config.windows.iter().any(Option::is_some);
+        let sliding = slides.then(|| config.sliding_rope.at(rows().map(Row::position)));
+
+        let embedded = self.embedding.as_ref().unwrap_or(&self.head).look_up(&tokens);
+        let mut stream = Tensor::from_vec(embedded, (tokens.len(), config.width), &Device::Cpu)?;
+        for (layer, block) in self.blocks.iter().enumerate() {
+            let rotations = config.windows[layer].and(sliding.as_ref()).unwrap_or(&full);
+            let attention = Attention { kernel: self.kernel, config, shape: self.page_shape, layer, rotations };
+            stream = block.forward(&stream, &attention, runs)?;
+            stream = run_hooks(stream, layer, runs)?;
+        }
+        Ok(stream.index_select(&Tensor::new(read, &Device::Cpu)?, 0)?)
+    }
+
+    /// The logits of some rows of [`Self::forward`]'s result.
+    pub fn logits(&self, stream: &Tensor) -> Result<Tensor> {
+        self.head.forward(&self.final_norm.forward(stream, None)?, &[], None)
+    }
+}
+
+impl Block {
+    fn forward(&self, stream: &Tensor, attention: &Attention<'_>, runs: &mut [Run<'_>]) -> Result<Tensor> {
+        let adapted = [QKV, ATTENTION_OUT, MLP_IN, MLP_OUT].map(|index| adapted_rows(runs, attention.layer, index));
+        let product = |index: usize, input: &Tensor, residual: Option<&Tensor>| {
+            self.products[index].forward(input, &adapted[index], residual)
+        };
+        let mut attend = |input: &Tensor, residual: Option<&Tensor>| {
+            let qkv = self.normalise_qk(product(QKV, input, None)?, attention.config)?;
+            attention.store(&qkv, runs)?;
+            product(ATTENTION_OUT, &attention.attend(&qkv, runs)?, residual)
+        };
+        let mlp =
+            |input: &Tensor, residual: Option<&Tensor>| product(MLP_OUT, &product(MLP_IN, input, None)?, residual);
+        match attention.config.wiring {
+            Wiring::PreNorm => {
+                let stream = attend(&self.norms[0].forward(stream, None)?, Some(stream))?;
+                mlp(&self.norms[1].forward(&stream, None)?, Some(&stream))
+            }
+            Wiring::PostNorm => {
+                let stream = self.norms[0].forward(&attend(stream, None)?, Some(stream))?;
+                self.norms[1].forward(&mlp(&stream, None)?, Some(&stream))
+            }
+            Wiring::Parallel => {
+                let normed = self.norms[0].forward(stream, None)?;
+                mlp(&normed, Some(&attend(&normed, Some(stream))?))
+            }
+        }
+    }
+
+    fn normalise_qk(&self, qkv: Tensor, config: &Config) -> Result<Tensor> {
+        let [query_norm, key_norm] = &self.qk_norms[..] else { return Ok(qkv) };
+        let (keys, values) = (config.query_width(), config.query_width() + config.kv_width());
+        let width = values + config.kv_width();
+        Ok(op::apply("qk-norm", width, &qkv, None, |qkv, _| {
+            op::map_rows(qkv.len() / width, width, |row, out| {
+                let row = &qkv[row * width..][..width];
+                query_norm.write(&row[..keys], &mut out[..keys]);
+                key_norm.write(&row[keys..values], &mut out[keys..values]);
+                out[values..].copy_from_slice(&row[values..]);
+            })
+        })?)
+    }
+}
+
+/// The rows whose adapters change one product, with neighbours of the same adapter joined.
+fn adapted_rows<'a>(runs: &[Run<'a>], layer: usize, product: usize) -> Vec<Adapted<'a>> {
+    let mut adapted: Vec<Adapted<'a>> = Vec::new();
+    for (run, span) in runs.iter().zip(spans(runs)) {
+        let Some(change) = run.adapter.and_then(|adapter| adapter.blocks[layer][product].as_ref()) else { continue };
+        match adapted.last_mut() {
+            Some((rows, last)) if rows.end == span.start && std::ptr::eq(*last, change) => rows.end = span.end,
+            _ => adapted.push((span, change)),
+        }
+    }
+    adapted
+}
+
+fn run_hooks(stream: Tensor, layer: usize, runs: &mut [Run<'_>]) -> Result<Tensor> {
+    if runs.iter().all(|run| run.hooks.is_empty()) {
+        return Ok(stream);
+    }
+    let (width, spans) = (stream.dim(1)?, spans(runs));
+    let mut values = with_values(&stream, <[f32]>::to_vec)?;
+    for (run, span) in runs.iter_mut().zip(spans).filter(|(run, _)| run.failure.is_none()) {
+        let mut rest = &mut values[span.start * width..span.end * width];
+        let outcome = contain("a hook", || {
+            for alike in run.rows.chunk_by(|a, b| a.branch.is_empty() == b.branch.is_empty()) {
+                let rows = rest.split_off_mut(..alike.len() * width).unwrap_or_default();
+                let positions: Vec<usize> = alike.iter().map(Row::position).collect();
+                let hypothetical = !alike[0].branch.is_empty();
+                for hook in run.hooks {
+                    hook.after_block(BlockOutput { layer, positions: &positions, hypothetical, width, rows });
+                }
+            }
+            Ok(())
+        });
+        run.failure = outcome.err();
+    }
+    Ok(Tensor::from_vec(values, stream.shape(), &Device::Cpu)?)
+}

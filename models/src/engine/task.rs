@@ -1,0 +1,220 @@
+//! One job in progress: its program as steps, each of which asks for rows and reads their logits.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::Model;
+use super::context::Context;
+use super::free::{Thinker, Writer};
+use super::pick::Picker;
+use super::sample::Sampler;
+use super::spell::{MAX_SPELLED_TOKENS, Speller};
+use super::tree::Tree;
+use crate::decoder::{PAGE, Row};
+use crate::error::{Error, Result};
+use crate::text::Tokenizer;
+use crate::{Adapter, Completion, Hook, Job, Message, Piece, Prompt, Segment};
+
+enum Step {
+    Think(Thinker),
+    Force(String, Vec<u32>),
+    Write(Writer),
+    Spell(Speller),
+    Pick(Picker),
+    /// With the node at which each text ends.
+    Score(Tree, Vec<usize>),
+}
+
+pub struct Task {
+    pub context: Context,
+    pub prompt_len: usize,
+    pub adapter: Option<Arc<Adapter>>,
+    pub hooks: Vec<Arc<dyn Hook>>,
+    /// A hash of all that affects keys and values, apart from the base weights and the tokens.
+    pub variant: blake3::Hash,
+    /// Whether a hook must see every position.
+    pub watched: bool,
+    /// The most pages that the job can come to hold.
+    pub most_pages: usize,
+    sampler: Sampler,
+    steps: VecDeque<Step>,
+    pieces: Vec<Piece>,
+    thought: Option<String>,
+}
+
+impl Task {
+    /// Checks and tokenizes a job.
+    pub fn new(job: Job, model: &Model) -> Result<Self> {
+        let Job { prompt, thinking, adapter, hooks, sampling, program } = job;
+        if adapter.as_ref().is_some_and(|adapter| adapter.base_hash != model.checkpoint.content_hash()) {
+            return Err(Error::job("the adapter was loaded for another model than this engine's"));
+        }
+        let (tokens, thinks) = encode_prompt(prompt, thinking, model)?;
+        if tokens.is_empty() {
+            return Err(Error::job("the prompt is empty"));
+        }
+        let (prompt_len, limit) = (tokens.len(), model.checkpoint.context_length());
+        let context = Context::new(tokens, limit);
+        let thought = thinks.then(|| Ok(Step::Think(Thinker::new(model.thinking_tokens))));
+        let steps = program.into_iter().map(|segment| Step::new(segment, &model.checkpoint.tokenizer));
+        let mut steps: VecDeque<Step> = thought.into_iter().chain(steps).collect::<Result<_>>()?;
+        context
+            .check_room(steps.iter().map(|s| if let Step::Force(_, tokens) = s { tokens.len() } else { 0 }).sum())?;
+
+        let longest = steps.iter().fold(prompt_len, |len, step| len.saturating_add(step.most_tokens())).min(limit);
+        let widest = steps.iter_mut().filter_map(Step::tree).map(|tree| tree.nodes.len()).max().unwrap_or(0);
+        let mut variant = blake3::Hasher::new();
+        for hash in [adapter.as_ref().map_or("", |a| a.content_hash())]
+            .into_iter()
+            .chain(hooks.iter().map(|h| h.content_hash()))
+        {
+            variant.update(&hash.len().to_le_bytes()).update(hash.as_bytes());
+        }
+        let mut task = Self {
+            context,
+            prompt_len,
+            variant: variant.finalize(),
+            watched: hooks.iter().any(|hook| hook.needs_every_position()),
+            adapter,
+            hooks,
+            most_pages: (longest + widest).div_ceil(PAGE),
+            sampler: Sampler::new(sampling, model.decoder.kernel)?,
+            steps,
+            pieces: Vec::new(),
+            thought: None,
+        };
+        task.enter_step().map(|()| task)
+    }
+
+    /// The rows that could be computed now. None means that the job is done.
+    pub fn wanted_rows(&mut self) -> usize {
+        let unfed = self.context.len() - self.context.fed;
+        match self.steps.front_mut() {
+            Some(step) => unfed + step.tree().map_or(0, |tree| tree.unplanned()),
+            None if self.watched => unfed,
+            None => 0,
+        }
+    }
+
+    /// Gives out at most `limit` rows, which from then on count as fed.
+    pub fn plan(&mut self, limit: usize) -> Vec<Row> {
+        let (fed, len) = (self.context.fed, self.context.len());
+        self.context.fed = len.min(fed + limit);
+        let row = |slot: usize| Row {
+            token: self.context.tokens()[slot],
+            trunk: slot + 1,
+            branch: Vec::new(),
+            read: slot + 1 == len && !self.steps.is_empty(),
+        };
+        let mut rows: Vec<Row> = (fed..self.context.fed).map(row).collect();
+        if let Some(tree) = self.steps.front_mut().and_then(Step::tree) {
+            rows.extend(tree.plan(len, limit - rows.len()));
+        }
+        rows
+    }
+
+    /// Takes the logits of the next of the planned rows that are read.
+    pub fn read(&mut self, logits: &[f32], tokenizer: &Tokenizer) -> Result<()> {
+        let Self { context, sampler, steps, .. } = self;
+        let (kernel, vocabulary) = (sampler.kernel, &tokenizer.vocabulary);
+        if !kernel.sum(logits).is_finite() {
+            return Err(Error::job("the model's logits are not finite: check the weights, the adapter and the hooks"));
+        }
+        let step = steps.front_mut().expect("rows are read only for a step");
+        if let Some(tree) = step.tree() {
+            tree.read(logits, vocabulary, kernel);
+            if !tree.is_read() {
+                return Ok(());
+            }
+        }
+        let piece = match step {
+            Step::Think(thinker) => {
+                self.thought = thinker.read(logits, tokenizer, sampler, context)?;
+                return if self.thought.is_some() { self.leave_step(None) } else { Ok(()) };
+            }
+            Step::Force(..) => unreachable!("forced text needs no logits"),
+            Step::Write(writer) => writer.read(logits, tokenizer, sampler, context)?,
+            Step::Spell(speller) => speller.read(logits, vocabulary, sampler, context)?,
+            Step::Pick(picker) => picker.finish(vocabulary, sampler, context)?,
+            Step::Score(tree, ends) => {
+                Some(Piece::Scored { logprobs: ends.iter().map(|&e| tree.logprob(e)).collect() })
+            }
+        };
+        if piece.is_some() { self.leave_step(piece) } else { Ok(()) }
+    }
+
+    pub fn into_completion(self) -> Completion {
+        let Self { pieces, thought, prompt_len, context, .. } = self;
+        Completion { pieces, thought, prompt_tokens: prompt_len, completion_tokens: context.len() - prompt_len }
+    }
+
+    fn leave_step(&mut self, piece: Option<Piece>) -> Result<()> {
+        self.pieces.extend(piece);
+        self.steps.pop_front();
+        self.enter_step()
+    }
+
+    /// Runs on to the next step that needs logits.
+    fn enter_step(&mut self) -> Result<()> {
+        while let Some(Step::Force(text, tokens)) = self.steps.front_mut() {
+            self.context.extend(tokens)?;
+            self.pieces.push(Piece::Forced(std::mem::take(text)));
+            self.steps.pop_front();
+        }
+        let Some(step) = self.steps.front_mut() else { return Ok(()) };
+        // Logits are not kept, so a step that follows a fed token computes that token again.
+        self.context.fed = self.context.fed.min(self.context.len() - 1);
+        self.context.check_room(step.tree().map_or(0, |tree| tree.depth))
+    }
+}
+
+impl Step {
+    fn new(segment: Segment, tokenizer: &Tokenizer) -> Result<Self> {
+        Ok(match segment {
+            Segment::Force(text) => tokenizer.encode_continuation(&text).map(|tokens| Self::Force(text, tokens))?,
+            Segment::Free { words, max_tokens, stops } => Self::Write(Writer::new(words, max_tokens, stops)?),
+            Segment::Pick { options } => Self::Pick(Picker::new(options, tokenizer)?),
+            Segment::Spell(language) => Self::Spell(Speller::new(language)),
+            Segment::Score { texts } => {
+                let mut tree = Tree::new();
+                let ends = texts.iter().map(|text| tree.insert(&tokenizer.encode_continuation(text)?));
+                let ends = ends.collect::<Result<_>>()?;
+                Self::Score(tree, ends)
+            }
+        })
+    }
+
+    fn tree(&mut self) -> Option<&mut Tree> {
+        match self {
+            Self::Pick(Picker { tree, .. }) | Self::Score(tree, _) => Some(tree),
+            _ => None,
+        }
+    }
+
+    /// The most tokens that it adds to the context.
+    fn most_tokens(&self) -> usize {
+        match self {
+            Self::Think(Thinker { max_tokens, .. }) | Self::Write(Writer { max_tokens, .. }) => *max_tokens,
+            Self::Force(_, tokens) => tokens.len(),
+            Self::Spell(_) => MAX_SPELLED_TOKENS,
+            Self::Pick(picker) => picker.tree.depth,
+            Self::Score(..) => 0,
+        }
+    }
+}
+
+/// The prompt's tokens, and whether they end inside a think block.
+fn encode_prompt(prompt: Prompt, thinking: Option<bool>, model: &Model) -> Result<(Vec<u32>, bool)> {
+    let tokenizer = &model.checkpoint.tokenizer;
+    match (prompt, &model.checkpoint.template) {
+        (Prompt::Raw(_), _) if thinking == Some(true) => Err(Error::job("`thinking` needs a chat, not a raw prompt")),
+        (Prompt::Raw(text), _) => Ok((tokenizer.encode_raw(&text)?, false)),
+        (Prompt::Chat(_), None) => Err(Error::job("this model has no chat template, so it takes only raw prompts")),
+        (Prompt::Chat(messages), Some(template)) => {
+            let shield =
+                |m: &Message| Message { role: tokenizer.shield(&m.role), content: tokenizer.shield(&m.content) };
+            let rendered = template.render(&messages.iter().map(shield).collect::<Vec<_>>(), thinking)?;
+            Ok((tokenizer.encode_chat(&rendered.text)?, rendered.thinks))
+        }
+    }
+}
