@@ -1,1 +1,54 @@
-//! x
+//! Experiments on how language-model agents trust and cooperate.
+//!
+//! A [`Lab`] knows scenarios and scripted brains. It plays a [`Study`] into a folder, which opens as a [`Run`].
+//!
+//! ```
+//! use commonweal::prelude::*;
+//!
+//! let study = Study::parse(
+//!     r#"
+//!     scenario = "fishery"
+//!     brains.careful.script = "sustainable"
+//!     "#,
+//! )?;
+//! let folder = tempfile::tempdir()?;
+//! let run = Lab::new().run(&study, folder.path())?;
+//! assert_eq!(run.summary()?.conditions["careful"].metrics["gain"].value, Some(120.0));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod brains;
+mod cli;
+mod error;
+mod lab;
+mod run;
+mod stock;
+mod study;
+
+pub use commonweal_agents as agents;
+pub use commonweal_analysis as analysis;
+#[cfg(feature = "local")]
+pub use commonweal_models as models;
+pub use commonweal_scenarios as scenarios;
+pub use commonweal_sim as sim;
+pub use error::Error;
+pub use lab::Lab;
+pub use run::Run;
+pub use study::Study;
+
+/// All that a scenario, a scripted brain and a `main` need.
+pub mod prelude {
+    pub use std::process::ExitCode;
+
+    // `derive(Component)` names this crate.
+    pub use bevy_ecs;
+    pub use bevy_ecs::component::Component;
+    pub use commonweal_sim::{
+        Asked, Await, Episode, Failure, Field, Memory, Metric, Next, Outline, Plan, Prompt, Question, Request, Role,
+        Scenario, Seat, Speaker, Text, Utterance, Value, Wording,
+    };
+    pub use serde::{Deserialize, Serialize};
+    pub use serde_json::json;
+
+    pub use crate::{Lab, Run, Study};
+}

@@ -2,5 +2,7 @@
 
 #[cfg(feature = "api")]
 pub mod api;
+#[cfg(feature = "local")]
+pub mod local;
 pub mod reader;
 pub mod script;

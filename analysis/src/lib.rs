@@ -1,6 +1,8 @@
 //! From a journal to figures, transcripts and tables. Nothing here knows any one game or brain.
 
+mod chains;
 mod export;
+pub mod section;
 pub mod stats;
 mod summary;
 mod terminal;
@@ -8,7 +10,7 @@ mod transcript;
 
 pub use export::{Table, export};
 pub use summary::{BrainSummary, ConditionSummary, EpisodeCounts, Summary};
-pub use transcript::{TranscriptOptions, write_transcript};
+pub use transcript::{TranscriptOptions, printable, write_transcript};
 
 use commonweal_sim::journal::JournalError;
 

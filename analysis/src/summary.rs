@@ -8,21 +8,23 @@ use commonweal_sim::{Metric, MetricKind, Name, Outline};
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use crate::section::Section;
 use crate::stats::{Estimate, LifeTable, Moments};
 
 /// What `report` prints, and what `report --json` gives.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Summary {
-    /// The scenario's name.
-    pub scenario: String,
-    /// The study's seed.
-    pub seed: u64,
+    /// The scenario and the seed of each run.
+    pub title: String,
     /// The condition that the others are compared with.
     pub baseline: String,
     /// Each condition, in the study's order.
     pub conditions: IndexMap<String, ConditionSummary>,
     /// Each brain that was asked anything.
     pub brains: IndexMap<String, BrainSummary>,
+    /// Further findings, tables and plots, for people. Their numbers are in each condition's `details`.
+    #[serde(skip)]
+    pub sections: Vec<Section>,
 }
 
 /// The figures of one condition.
@@ -39,6 +41,9 @@ pub struct ConditionSummary {
     pub collapsed: Option<u64>,
     /// Each declared metric.
     pub metrics: IndexMap<Name, Estimate>,
+    /// What further analyses found, by the name of the analysis.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub details: IndexMap<Name, serde_json::Value>,
 }
 
 /// Episodes by how they ended.
@@ -97,9 +102,9 @@ impl Summary {
             let log = log?;
             let condition = manifest.condition(log.id);
             conditions[log.id.condition as usize].add(&log, &condition.outline);
-            for (_, exchange) in log.exchanges() {
+            for (round, exchange) in log.exchanges() {
                 let BrainTotals { summary, reasked, valid_mass } =
-                    brains.entry(&condition.seats[exchange.seat.0]).or_default();
+                    brains.entry(condition.brain(exchange.seat, round)).or_default();
                 summary.questions += 1;
                 *reasked += u64::from(exchange.attempts[0].reply.reading.is_err());
                 for reply in exchange.attempts.iter().map(|attempt| &attempt.reply) {
@@ -117,13 +122,38 @@ impl Summary {
             let reask_rate = reasked as f64 / summary.questions as f64;
             (name.to_owned(), BrainSummary { reask_rate, valid_mass: valid_mass.mean(), ..summary })
         };
-        Ok(Self {
-            scenario: manifest.scenario.clone(),
-            seed: manifest.seed,
+        let mut summary = Self {
+            sections: Vec::new(),
+            title: format!("{}, seed {}", manifest.scenario, manifest.seed),
             baseline: manifest.baseline.clone(),
             conditions: manifest.conditions.iter().zip(conditions).map(condition).collect(),
             brains: brains.into_iter().map(brain).collect(),
-        })
+        };
+        crate::chains::extend(&mut summary, journal)?;
+        Ok(summary)
+    }
+
+    /// Several labelled runs as one table. Nothing is pooled: a name that two runs share gets each run's label.
+    ///
+    /// # Panics
+    /// If there is no run.
+    pub fn side_by_side(runs: Vec<(String, Self)>) -> Self {
+        fn gather<T: Clone>(
+            runs: &[(String, Summary)],
+            part: fn(&Summary) -> &IndexMap<String, T>,
+        ) -> IndexMap<String, T> {
+            let is_shared = |name: &String| runs.iter().filter(|(_, run)| part(run).contains_key(name)).count() > 1;
+            let entries = runs.iter().flat_map(|(label, run)| part(run).iter().map(move |entry| (label, entry)));
+            let name =
+                |label: &str, name: &String| if is_shared(name) { format!("{label}:{name}") } else { name.clone() };
+            entries.map(|(label, (key, value))| (name(label, key), value.clone())).collect()
+        }
+        let (conditions, brains) = (gather(&runs, |run| &run.conditions), gather(&runs, |run| &run.brains));
+        let first = &runs[0].1;
+        let baseline = conditions.keys()[first.conditions.get_index_of(&first.baseline).unwrap_or(0)].clone();
+        let titles: indexmap::IndexSet<_> = runs.iter().map(|(_, run)| run.title.as_str()).collect();
+        let sections = runs.iter().flat_map(|(_, run)| run.sections.clone()).collect();
+        Self { sections, title: Vec::from_iter(titles).join("; "), baseline, conditions, brains }
     }
 }
 
@@ -172,6 +202,7 @@ impl ConditionTotals {
         };
         ConditionSummary {
             episodes: self.episodes,
+            details: IndexMap::new(),
             replicates: self.replicates.len() as u32,
             distinct_transcripts: self.transcripts.len(),
             collapsed: outline.has_outcome().then(|| self.replicates.iter().map(|one| one.lives.collapsed()).sum()),

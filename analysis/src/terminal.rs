@@ -14,7 +14,7 @@ const CONDITIONS_ACROSS: usize = 4;
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(f, "{}, seed {}", printable(&self.scenario), self.seed)?;
+        writeln!(f, "{}", printable(&self.title))?;
         let conditions: Vec<_> = self.conditions.iter().collect();
         for group in conditions.chunks(CONDITIONS_ACROSS) {
             write_rows(f, condition_rows(group))?;
@@ -27,7 +27,13 @@ impl fmt::Display for Summary {
         });
         write_rows(f, [header].into_iter().chain(brains))?;
         writeln!(f)?;
-        self.notes().try_for_each(|note| writeln!(f, "{note}"))
+        self.notes().try_for_each(|note| writeln!(f, "{note}"))?;
+        for section in &self.sections {
+            writeln!(f, "\n{}", printable(&section.title))?;
+            section.findings.iter().try_for_each(|finding| writeln!(f, "- {}", printable(finding)))?;
+            section.tables.iter().try_for_each(|table| write_rows(f, table.clone()))?;
+        }
+        Ok(())
     }
 }
 
@@ -76,7 +82,7 @@ fn condition_rows(group: &[(&String, &ConditionSummary)]) -> Vec<Vec<String>> {
     rows
 }
 
-fn figure(estimate: &Estimate) -> String {
+pub(crate) fn figure(estimate: &Estimate) -> String {
     let Some(value) = estimate.value else { return "-".into() };
     let places = if value.abs() < 1.0 { 3 } else { 2 };
     match estimate.low.zip(estimate.high) {

@@ -124,7 +124,7 @@ fn describe(event: &Event, outline: &Outline) -> Option<String> {
 }
 
 /// `text` with its control characters escaped, so that it can neither drive a terminal nor forge a line.
-pub(crate) fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
         if c.is_control() && c != '\t' { safe.extend(c.escape_default()) } else { safe.push(c) }

@@ -50,7 +50,7 @@ pub(super) fn difference(recorded: Option<&Entry>, deed: &Deed, outline: &Outlin
 }
 
 /// How a prompt is split into lines is the scenario's own affair.
-fn same_words(was: &Prompt, now: &Prompt) -> bool {
+pub(super) fn same_words(was: &Prompt, now: &Prompt) -> bool {
     let words = |prompt: &Prompt| prompt.messages.iter().map(|m| (m.role, m.content())).collect::<Vec<_>>();
     was == now || words(was) == words(now)
 }

@@ -1,6 +1,7 @@
 //! Plays episodes. Replay and resume are one mechanism: answer from the journal for as long as it applies.
 
 mod divergence;
+mod fork;
 mod play;
 
 use std::path::Path;
@@ -9,9 +10,10 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 pub use divergence::Divergence;
+pub use fork::Fork;
 use play::Driver;
 
-use crate::journal::{Condition, Journal, JournalError, Manifest, Writer};
+use crate::journal::{Condition, Journal, JournalError, Manifest, Shard, Writer};
 use crate::{Brain, Game};
 
 /// One condition of an [`Experiment`].
@@ -42,6 +44,10 @@ pub struct Experiment {
     pub arms: Vec<Arm>,
     /// Each brain, or its version for each replicate.
     pub brains: IndexMap<String, Vec<Arc<dyn Brain>>>,
+    /// The part of the episodes to play, if not all.
+    pub shard: Option<Shard>,
+    /// The run that this one branches from, if any.
+    pub fork: Option<Fork>,
 }
 
 /// How far a run has come.
@@ -92,7 +98,7 @@ impl Experiment {
         let mut brains: IndexMap<_, _> =
             self.brains.iter().map(|(name, versions)| (name.clone(), identities(versions))).collect();
         brains.sort_keys();
-        Ok(Manifest {
+        let mut manifest = Manifest {
             scenario: self.scenario.clone(),
             seed: self.seed,
             episodes: self.episodes,
@@ -100,7 +106,11 @@ impl Experiment {
             baseline: self.baseline.clone(),
             conditions: self.arms.iter().map(|arm| self.condition(arm)).collect::<Result<_, _>>()?,
             brains,
-        })
+            shard: self.shard,
+        };
+        manifest.check().map_err(RunError::Setup)?;
+        self.fork.iter().try_for_each(|fork| fork.branch(&mut manifest)).map_err(RunError::Setup)?;
+        Ok(manifest)
     }
 
     fn condition(&self, Arm { name, game, seats }: &Arm) -> Result<Condition, RunError> {
@@ -117,7 +127,14 @@ impl Experiment {
             ));
         }
         let (settings, outline) = (game.settings().clone(), game.outline().clone());
-        Ok(Condition { name: name.clone(), settings, outline, seats: seats.clone(), replicates: replicates as u32 })
+        Ok(Condition {
+            name: name.clone(),
+            settings,
+            outline,
+            seats: seats.clone(),
+            replicates: replicates as u32,
+            branches: Vec::new(),
+        })
     }
 
     /// Plays into `folder`, carrying on from the journal there if there is one.
@@ -130,6 +147,7 @@ impl Experiment {
     ) -> Result<Tally, RunError> {
         let manifest = self.manifest()?;
         let (writer, earlier) = Writer::open(folder, &manifest)?;
+        self.fork.iter().try_for_each(|fork| fork.keep_parent(folder))?;
         opened()?;
         let games: Vec<_> = self.arms.iter().map(|arm| arm.game.clone()).collect();
         Driver::new(&manifest, &games, earlier.as_ref(), Some((writer, self))).play(self.window, progress)

@@ -4,6 +4,7 @@ use bevy_ecs::prelude::*;
 use crossbeam_channel::{Receiver, Sender};
 
 use super::divergence::difference;
+use super::fork::Past;
 use super::{Divergence, Experiment, RunError, Tally};
 use crate::brain::{Address, Arrival, Retry};
 use crate::episode::{Deed, DeedKind, State};
@@ -31,6 +32,8 @@ struct Open {
 struct Playing {
     state: State,
     recorded: Option<EpisodeLog>,
+    /// In a fork, the same episode of the parent.
+    past: Option<Past>,
     /// What to do when the open questions are settled.
     flow: Flow,
     open: Vec<Open>,
@@ -66,7 +69,7 @@ impl<'a> Driver<'a> {
         earlier: Option<&'a Journal>,
         live: Option<(Writer, &'a Experiment)>,
     ) -> Self {
-        let episodes = u64::from(manifest.episodes);
+        let episodes = manifest.numbers().count() as u64;
         let tally = Tally {
             pending: manifest.cohort(1).count() as u64 * episodes,
             rounds: manifest.cohort(1).map(|id| u64::from(manifest.condition(id).outline.rounds) * episodes).sum(),
@@ -79,7 +82,7 @@ impl<'a> Driver<'a> {
     pub fn play(mut self, window: usize, progress: &mut dyn FnMut(&Tally)) -> Result<Tally, RunError> {
         let manifest = self.manifest;
         let cohort = manifest.cohort(1).count();
-        let mut numbers = 1..=manifest.episodes;
+        let mut numbers = manifest.numbers();
         loop {
             progress(&self.tally);
             let has_room = self.places_taken == 0 || self.places_taken + cohort <= window;
@@ -101,10 +104,12 @@ impl<'a> Driver<'a> {
 
     fn admit(&mut self, id: EpisodeId) -> Result<(), RunError> {
         let game = &self.games[id.condition as usize];
+        let fork = self.live.as_ref().and_then(|(_, experiment)| experiment.fork.as_ref());
         self.places_taken += 1;
         let playing = Playing {
             state: State::spawn(&mut self.world, id, self.manifest.seed, game.outline()),
             recorded: self.earlier.map(|journal| journal.episode(id)).transpose()?,
+            past: fork.map(|fork| fork.past(id, self.manifest)).transpose()?,
             flow: Flow::Then(Box::new(game.start)),
             open: Vec::new(),
             in_flight: 0,
@@ -181,6 +186,9 @@ impl<'a> Driver<'a> {
             // All of them first, so that a step that differs adds nothing to the journal.
             deeds.iter().try_for_each(|deed| self.compare(recorded, deed))?;
         }
+        if let Some(past) = &playing.past {
+            deeds.iter().filter(|deed| past.is_shared(deed)).try_for_each(|deed| self.compare(&past.log, deed))?;
+        }
         for Deed { position, round, kind } in deeds.drain(..) {
             let recorded = playing.recorded.as_ref().and_then(|log| log.at(position)).map(|entry| &entry.item);
             match kind {
@@ -249,7 +257,9 @@ impl<'a> Driver<'a> {
                 address,
                 inbox: &self.inbox.0,
             };
-            let Some(outcome) = versions[(id.replicate as usize - 1) % versions.len()].ask(&request).0 else {
+            let inherited = playing.past.as_ref().and_then(|past| past.reply(open.seat, &request)).map(Ok);
+            let brain = &versions[(id.replicate as usize - 1) % versions.len()];
+            let Some(outcome) = inherited.or_else(|| brain.ask(&request).0) else {
                 playing.open[slot].awaited = Some(address);
                 playing.in_flight += 1;
                 self.in_flight += 1;

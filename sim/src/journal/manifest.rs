@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{EpisodeId, Outline};
+use crate::{EpisodeId, Outline, Seat};
 
 /// What was run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +23,27 @@ pub struct Manifest {
     pub conditions: Vec<Condition>,
     /// The identity of each brain that holds a seat: one, or one for each replicate.
     pub brains: IndexMap<String, Vec<Value>>,
+    /// The part of the study that this journal holds, if not all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+}
+
+/// Shard `index` of `count`, from 1. It plays every `count`th episode number, in all conditions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    /// Which shard this is.
+    pub index: u32,
+    /// How many there are.
+    pub count: u32,
+}
+
+/// Where a condition branches from the same condition of an earlier run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Branch {
+    /// The first round that the later brains play.
+    pub round: u32,
+    /// The name of the brain in each seat before that.
+    pub seats: Vec<String>,
 }
 
 /// One arm of a study.
@@ -38,12 +59,28 @@ pub struct Condition {
     pub seats: Vec<String>,
     /// How many versions of its brains there are.
     pub replicates: u32,
+    /// In a fork, who held the seats earlier, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub branches: Vec<Branch>,
+}
+
+impl Condition {
+    /// The name of the brain that holds `seat` in `round`.
+    pub fn brain(&self, seat: Seat, round: u32) -> &str {
+        &self.branches.iter().find(|branch| round < branch.round).map_or(&self.seats, |branch| &branch.seats)[seat.0]
+    }
 }
 
 impl Manifest {
     /// The condition that an episode is in.
     pub fn condition(&self, id: EpisodeId) -> &Condition {
         &self.conditions[id.condition as usize]
+    }
+
+    /// The episode numbers that this journal holds.
+    pub fn numbers(&self) -> impl Iterator<Item = u32> + use<> {
+        let Shard { index, count } = self.shard.unwrap_or(Shard { index: 1, count: 1 });
+        (index..=self.episodes).step_by(count as usize)
     }
 
     /// Episode `number` of every condition and replicate.
@@ -55,7 +92,7 @@ impl Manifest {
 
     /// Every episode, started or not, in canonical order.
     pub fn episode_ids(&self) -> impl Iterator<Item = EpisodeId> {
-        self.cohort(1).flat_map(|first| (1..=self.episodes).map(move |number| EpisodeId { number, ..first }))
+        self.cohort(1).flat_map(|first| self.numbers().map(move |number| EpisodeId { number, ..first }))
     }
 
     /// An episode, in words.
@@ -72,16 +109,20 @@ impl Manifest {
         (1..=replicates).contains(&id.replicate) && (1..=self.episodes).contains(&id.number)
     }
 
-    pub(super) fn check(&self) -> Result<(), String> {
+    pub(crate) fn check(&self) -> Result<(), String> {
+        if self.shard.is_some_and(|Shard { index, count }| !(1..=count).contains(&index)) {
+            return Err("a shard's number must be from 1 to the number of shards".into());
+        }
         self.conditions.iter().try_for_each(|condition| {
             condition.outline.check()?;
-            let seated = condition.seats.len() == condition.outline.seats.len();
+            let mut seatings = condition.branches.iter().map(|branch| &branch.seats).chain([&condition.seats]);
+            let seated = seatings.all(|seats| seats.len() == condition.outline.seats.len());
             if seated { Ok(()) } else { Err(format!("condition `{}` has the wrong number of seats", condition.name)) }
         })
     }
 
     /// The first thing that keeps `wanted` from carrying on this run.
-    pub(super) fn obstacle(&self, wanted: &Self) -> Option<String> {
+    pub(crate) fn obstacle(&self, wanted: &Self) -> Option<String> {
         if wanted.episodes < self.episodes {
             return Some(format!("it has {} episodes, which cannot be lowered to {}", self.episodes, wanted.episodes));
         }

@@ -9,12 +9,15 @@ mod writer;
 use std::path::PathBuf;
 
 pub use entry::{Attempt, Ending, Entry, EpisodeLog, Event, Exchange, Item};
-pub use manifest::{Condition, Manifest};
+pub use manifest::{Branch, Condition, Manifest, Shard};
 pub use reader::Journal;
 pub(crate) use writer::{Answered, Writer};
 
 /// The journal's name in a run's folder.
 pub const FILE_NAME: &str = "journal.jsonl";
+
+/// The folder within a fork that holds a copy of the journal it branched from.
+pub const PARENT_FOLDER: &str = "parent";
 
 /// The format that this release writes.
 pub const FORMAT: u32 = 1;

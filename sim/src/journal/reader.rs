@@ -85,6 +85,17 @@ impl Journal {
         &self.manifest
     }
 
+    /// The run's folder.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// For a fork, the run that it branched from. It has the same conditions and episodes.
+    pub fn parent(&self) -> Result<Option<Self>, JournalError> {
+        let is_fork = self.manifest.conditions.iter().any(|condition| !condition.branches.is_empty());
+        is_fork.then(|| Self::open(self.folder().join(super::PARENT_FOLDER))).transpose()
+    }
+
     /// Every episode in canonical order. Those that have not started have no entries.
     pub fn episodes(&self) -> impl Iterator<Item = Result<EpisodeLog, JournalError>> {
         self.manifest.episode_ids().map(|id| self.episode(id))

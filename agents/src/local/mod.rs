@@ -1,0 +1,96 @@
+//! A brain that runs in this process. Seats that differ only in adapter or sampling share one engine.
+
+mod number;
+mod program;
+
+use std::sync::Arc;
+
+use commonweal_models::{Adapter, Checkpoint, Engine, Error, Job, Message, Prompt, Sampling};
+use commonweal_sim::{Brain, Failure, Request, Response, Value};
+use serde_json::json;
+
+/// One copy of a model's weights, with the thread that batches every request to it.
+pub struct LocalModel {
+    checkpoint: Checkpoint,
+    engine: Engine,
+}
+
+impl LocalModel {
+    /// Loads the weights.
+    pub fn load(checkpoint: Checkpoint) -> Result<Arc<Self>, Error> {
+        Ok(Arc::new(Self { engine: Engine::start(&checkpoint)?, checkpoint }))
+    }
+}
+
+/// How one brain uses a model.
+#[derive(Clone)]
+pub struct LocalSettings {
+    /// A PEFT adapter for this brain alone.
+    pub adapter: Option<Arc<Adapter>>,
+    /// 0 always takes the most likely token or option.
+    pub temperature: f64,
+    /// The share of probability that sampling keeps.
+    pub top_p: f64,
+    /// The most candidates that sampling keeps.
+    pub top_k: Option<usize>,
+    /// Whether a thinking model thinks before it replies.
+    pub thinking: bool,
+}
+
+impl Default for LocalSettings {
+    fn default() -> Self {
+        Self { adapter: None, temperature: 1.0, top_p: 1.0, top_k: None, thinking: false }
+    }
+}
+
+/// A local model in a seat. Numbers and choices are decoded under a constraint, so they are always valid.
+pub struct LocalBrain {
+    model: Arc<LocalModel>,
+    settings: LocalSettings,
+}
+
+impl LocalBrain {
+    /// A brain on `model`.
+    pub fn new(model: Arc<LocalModel>, settings: LocalSettings) -> Self {
+        Self { model, settings }
+    }
+}
+
+impl Brain for LocalBrain {
+    fn identity(&self) -> Value {
+        let LocalSettings { adapter, temperature, top_p, top_k, thinking } = &self.settings;
+        json!({
+            "weights": self.model.checkpoint.content_hash(),
+            "adapter": adapter.as_ref().map(|adapter| adapter.content_hash()),
+            "temperature": temperature,
+            "top_p": top_p,
+            "top_k": top_k,
+            "thinking": thinking,
+        })
+    }
+
+    fn ask(&self, request: &Request) -> Response {
+        let LocalSettings { ref adapter, temperature, top_p, top_k, thinking } = self.settings;
+        let (shown, shape) = (request.prompt(), request.shape().clone());
+        let prompt = match shown.is_raw() {
+            true => Prompt::Raw(shown.messages[0].content()),
+            false => Prompt::Chat(
+                shown.messages.iter().map(|m| Message { role: m.role.as_str().into(), content: m.content() }).collect(),
+            ),
+        };
+        let job = Job {
+            program: program::write(&shape, &prompt),
+            prompt,
+            thinking: Some(thinking),
+            adapter: adapter.clone(),
+            hooks: Vec::new(),
+            sampling: Sampling { temperature, top_p, top_k, seed: request.stream().bits() },
+        };
+        request.defer(|responder| {
+            self.model.engine.submit(job, move |completion| {
+                let completion = completion.map_err(|error| Failure(error.to_string()));
+                responder.send(completion.map(|completion| program::read(&shape, completion)));
+            });
+        })
+    }
+}

@@ -1,0 +1,55 @@
+//! A part of a report, as data. The terminal, the page, and the SVG and CSV files are all drawn from it.
+
+/// A heading with its findings, tables and figures.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Section {
+    /// The heading.
+    pub title: String,
+    /// Plain sentences, the most important first.
+    pub findings: Vec<String>,
+    /// Tables, each with its header as the first row.
+    pub tables: Vec<Vec<Vec<String>>>,
+    /// Plots.
+    pub figures: Vec<Figure>,
+}
+
+/// One plot.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Figure {
+    /// What its files are called, without an extension.
+    pub name: String,
+    /// What it shows.
+    pub title: String,
+    /// The horizontal axis.
+    pub x_label: String,
+    /// The vertical axis.
+    pub y_label: String,
+    /// What is drawn. Layers with the same label share a colour and a place in the legend.
+    pub layers: Vec<Layer>,
+}
+
+/// One labelled set of marks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layer {
+    /// Its name in the legend.
+    pub label: String,
+    /// How its points are drawn.
+    pub mark: Mark,
+    /// Each point's x and y.
+    pub points: Vec<(f64, f64)>,
+}
+
+/// How points are drawn.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mark {
+    /// Joined by straight lines.
+    Line,
+    /// Joined by a dashed line, for a reference.
+    Dashed,
+    /// Each value held until the next point.
+    Step,
+    /// Dots.
+    Points,
+    /// Bars from zero, of this width and centred on x.
+    Bars(f64),
+}

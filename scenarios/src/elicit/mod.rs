@@ -1,0 +1,1 @@
+//! Iterated-learning chains that draw out a prior.

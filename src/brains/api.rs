@@ -1,0 +1,73 @@
+//! The table of a brain behind a server.
+
+use std::sync::Arc;
+
+use commonweal_agents::api::{ApiBrain, ApiSettings, ProbeError};
+use serde::{Deserialize, Serialize};
+use toml::Table;
+
+use super::{OneOrMore, Versions};
+use crate::study::{Problem, strict};
+
+#[derive(Serialize, Deserialize)]
+struct Keys {
+    api: String,
+    model: OneOrMore,
+    api_key_env: Option<String>,
+    provider: Option<String>,
+    temperature: Option<f64>,
+    top_p: Option<f64>,
+    top_k: Option<usize>,
+    thinking: Option<bool>,
+    max_tokens: Option<u32>,
+    timeout_seconds: Option<f64>,
+    retries: Option<u32>,
+    concurrency: Option<usize>,
+    requests_per_minute: Option<u32>,
+    tokens_per_minute: Option<u64>,
+}
+
+pub(crate) struct ApiRecipe(Vec<ApiSettings>);
+
+impl ApiRecipe {
+    pub fn read(table: Table) -> Result<Self, Problem> {
+        if let Some(key) = ["adapter", "steer"].into_iter().find(|key| table.contains_key(*key)) {
+            let cause = format!("`{key}` needs a local model; an adapter that a server holds is chosen with `model`");
+            return Err(Problem::at(&[key], cause));
+        }
+        let keys: Keys = strict(table)?;
+        let settings = |model| ApiSettings {
+            url: keys.api.clone(),
+            model,
+            api_key_env: keys.api_key_env.clone(),
+            provider: keys.provider.clone(),
+            temperature: keys.temperature,
+            top_p: keys.top_p,
+            top_k: keys.top_k,
+            thinking: keys.thinking,
+            max_tokens: keys.max_tokens,
+            timeout_seconds: keys.timeout_seconds,
+            retries: keys.retries,
+            concurrency: keys.concurrency,
+            requests_per_minute: keys.requests_per_minute,
+            tokens_per_minute: keys.tokens_per_minute,
+        };
+        Ok(Self(keys.model.clone().checked("model")?.into_iter().map(settings).collect()))
+    }
+
+    pub fn replicates(&self) -> usize {
+        self.0.len()
+    }
+
+    /// A server that refuses the model or the key stops the run here. One that is down leaves episodes pending.
+    pub fn connect(self) -> Result<Versions, Problem> {
+        let connect = |settings| {
+            let brain = ApiBrain::new(settings)?;
+            match brain.probe() {
+                Err(ProbeError::Refused(cause)) => Err(cause.into()),
+                Ok(()) | Err(ProbeError::Unreachable(_)) => Ok(Arc::new(brain) as _),
+            }
+        };
+        self.0.into_iter().map(connect).collect()
+    }
+}

@@ -1,0 +1,73 @@
+//! The command line. Results go to standard output and progress to standard error.
+
+#[cfg(feature = "local")]
+mod ask;
+mod derived;
+mod fork;
+mod progress;
+mod read;
+mod run;
+
+use std::ffi::OsString;
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use commonweal_analysis::OutputError;
+
+use crate::{Error, Lab};
+
+/// Experiments on how language-model agents trust and cooperate.
+#[derive(Parser)]
+#[command(
+    name = "commonweal",
+    version,
+    after_help = "Exit status: 0 done, 1 failed or incomplete, 2 bad usage or input."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Run),
+    Replay(read::Replay),
+    Fork(fork::Fork),
+    Show(read::Show),
+    Report(read::Report),
+    Export(read::Export),
+    #[command(flatten)]
+    Derived(derived::Derived),
+    #[cfg(feature = "local")]
+    Ask(ask::Ask),
+}
+
+pub(crate) fn main(lab: &Lab, arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let command = Cli::parse_from(arguments).command;
+    let out = &mut BufWriter::new(io::stdout());
+    let outcome = match command {
+        Command::Run(command) => command.execute(lab, out),
+        Command::Replay(command) => command.execute(lab, out),
+        Command::Fork(command) => command.execute(lab, out),
+        Command::Show(command) => command.execute(out),
+        Command::Report(command) => command.execute(out),
+        Command::Export(command) => command.execute(out),
+        Command::Derived(command) => command.execute(lab, out),
+        #[cfg(feature = "local")]
+        Command::Ask(command) => command.execute(out),
+    };
+    let flushed = out.flush().map_err(|error| OutputError::from(error).into());
+    match outcome.and(flushed) {
+        Ok(()) | Err(Error::OutputClosed) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::from(if matches!(error, Error::Input(_)) { 2 } else { 1 })
+        }
+    }
+}
+
+/// Writes a result and a line break.
+fn print(out: &mut dyn Write, result: impl std::fmt::Display) -> Result<(), Error> {
+    Ok(writeln!(out, "{}", result.to_string().trim_end()).and_then(|()| out.flush()).map_err(OutputError::from)?)
+}

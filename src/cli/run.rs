@@ -1,0 +1,77 @@
+//! `run`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::progress::Progress;
+use crate::lab::all_ended;
+use crate::study::Prepared;
+use crate::{Error, Lab};
+
+/// Play a study and print its figures. Running it again resumes.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  commonweal run fishery
+  commonweal run fishery --seat Luke=adapters/antisocial --set months=12 --episodes 15
+  commonweal run my-study.toml --out runs/first")]
+pub(super) struct Run {
+    /// A TOML file, or a built-in study's name
+    study: PathBuf,
+    /// The run's folder [default: runs/STUDY-HASH]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Override the study's seed
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i64).range(0..))]
+    seed: Option<i64>,
+    /// Override the episodes for each condition and replicate
+    #[arg(long, value_name = "N")]
+    episodes: Option<u32>,
+    /// In every condition, give a seat one of the study's brains or a PEFT adapter's folder
+    #[arg(long, value_name = "SEAT=BRAIN", value_parser = assignment)]
+    seat: Vec<(String, String)>,
+    /// Override a setting or any dotted key of the study
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    set: Vec<(String, String)>,
+}
+
+pub(super) fn assignment(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        Some((left, right)) if !left.trim().is_empty() && !right.trim().is_empty() => {
+            Ok((left.trim().into(), right.trim().into()))
+        }
+        _ => Err("it needs a name, `=` and a value".into()),
+    }
+}
+
+impl Run {
+    pub fn execute(self, lab: &Lab, out: &mut dyn Write) -> Result<(), Error> {
+        let mut study = lab.find_study(&self.study)?;
+        // A shell strips quotes, so what is not a TOML value is text.
+        let sets = self
+            .set
+            .iter()
+            .map(|(key, text)| (key.as_str(), text.parse().unwrap_or_else(|_| toml::Value::from(&**text))));
+        let flags = [("seed", self.seed), ("episodes", self.episodes.map(i64::from))];
+        for (key, value) in sets.chain(flags.into_iter().filter_map(|(key, value)| Some((key, value?.into())))) {
+            study = study.set(key, value)?;
+        }
+        let study = self.seat.iter().fold(study, |study, (seat, brain)| study.seat(seat, brain));
+
+        play(study.prepare(lab)?, self.out, out)
+    }
+}
+
+/// Plays with a progress bar, then prints the figures, also of a run that could not finish.
+pub(super) fn play(prepared: Prepared, folder: Option<PathBuf>, out: &mut dyn Write) -> Result<(), Error> {
+    let folder = folder.map_or_else(|| prepared.default_folder(), Ok)?;
+    eprintln!("run folder: {}", folder.display());
+    let tally = {
+        let mut progress = Progress::new();
+        prepared.play(&folder, &mut |tally| progress.update(tally))?
+    };
+    drop(prepared);
+    let printed = super::read::report_after_play(&crate::Run::open(&folder)?, out);
+    all_ended(&tally).and(printed)
+}

@@ -1,0 +1,138 @@
+//! Study files: reading them, overriding them, and saying where they are wrong.
+
+mod prepare;
+mod problem;
+mod swap;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use toml::{Table, Value};
+
+pub(crate) use prepare::{Prepared, RESOLVED_STUDY};
+pub(crate) use problem::{Problem, strict};
+
+use crate::Error;
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// What to play, with which brains. `docs/studies.md` describes the file.
+#[derive(Clone, Debug)]
+pub struct Study {
+    /// What a default output folder is named after.
+    name: String,
+    /// What errors call it.
+    origin: String,
+    /// The file as written, for the line numbers of errors.
+    text: String,
+    /// The file with its overrides.
+    table: Table,
+    /// What its paths are relative to.
+    folder: PathBuf,
+    /// The keys that were overridden, which have no line.
+    overridden: Vec<Vec<String>>,
+    /// Each seat that is given another brain, with that brain's name or an adapter's folder.
+    swaps: Vec<(String, String)>,
+}
+
+/// The top level of the file.
+#[derive(Serialize, Deserialize)]
+struct Layout {
+    scenario: String,
+    #[serde(default)]
+    seed: u64,
+    episodes: Option<u32>,
+    baseline: Option<String>,
+    attempts: Option<u32>,
+    window: Option<u32>,
+    #[serde(default)]
+    settings: Table,
+    #[serde(default)]
+    brains: IndexMap<String, Table>,
+    #[serde(default)]
+    conditions: IndexMap<String, ConditionLayout>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ConditionLayout {
+    seats: Vec<String>,
+    #[serde(default, skip_serializing_if = "Table::is_empty")]
+    settings: Table,
+}
+
+impl Study {
+    /// Reads a study file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let refuse = |cause: &dyn std::fmt::Display| Error::Input(format!("{}: {cause}", path.display()));
+        if fs::metadata(path).map_err(|error| refuse(&error))?.len() > MAX_FILE_BYTES {
+            return Err(refuse(&format!("a study may have at most {} MB", MAX_FILE_BYTES >> 20)));
+        }
+        let text = fs::read_to_string(path).map_err(|error| refuse(&error))?;
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        Self::new(&name, path.display().to_string(), &text, path.parent().unwrap_or(Path::new("")))
+    }
+
+    /// Reads a study from text. Its paths are relative to the working folder.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        Self::new("study", "the study".into(), text, Path::new(""))
+    }
+
+    pub(crate) fn built_in(name: &str, text: &str) -> Result<Self, Error> {
+        Self::new(name, format!("the built-in study {name}"), text, Path::new(""))
+    }
+
+    fn new(name: &str, origin: String, text: &str, folder: &Path) -> Result<Self, Error> {
+        let table = text.parse().map_err(|error| Error::Input(format!("{origin}: {error}").trim_end().into()))?;
+        let (name, text, folder) = (name.into(), text.into(), folder.into());
+        Ok(Self { name, origin, text, table, folder, overridden: Vec::new(), swaps: Vec::new() })
+    }
+
+    /// Overrides a dotted key, such as `seed` or `brains.reference.temperature`.
+    /// A key that is not at the top level is taken for one of the scenario's settings.
+    pub fn set(mut self, key: &str, value: impl Into<Value>) -> Result<Self, Error> {
+        const TOP_LEVEL: [&str; 9] =
+            ["scenario", "seed", "episodes", "baseline", "attempts", "window", "settings", "brains", "conditions"];
+        let refuse = |cause: &str| Error::Input(format!("cannot set `{key}`: {cause}"));
+        let mut path = problem::split_key(key).ok_or_else(|| refuse("it is not a dotted key"))?;
+        if !TOP_LEVEL.contains(&path[0].as_str()) {
+            path.insert(0, "settings".into());
+        }
+        // Making a brain or a condition out of a misspelt name would leave the intended one unchanged, in silence.
+        if let [group, name, _, ..] = path.as_slice()
+            && let ("brains" | "conditions", Some(Value::Table(known))) = (group.as_str(), self.table.get(group))
+            && !known.contains_key(name)
+        {
+            return Err(refuse(&crate::error::unknown("name", name, known.keys().map(String::as_str))));
+        }
+        let (last, parents) = path.split_last().expect("a key has a part");
+        let mut table = &mut self.table;
+        for parent in parents {
+            let entry = table.entry(parent).or_insert_with(|| Table::new().into());
+            table = entry.as_table_mut().ok_or_else(|| refuse(&format!("`{parent}` is not a table")))?;
+        }
+        table.insert(last.clone(), value.into());
+        self.overridden.push(path);
+        Ok(self)
+    }
+
+    /// Gives `seat` another brain in every condition: one named in the study, or a PEFT adapter's folder.
+    pub fn seat(mut self, seat: &str, brain: &str) -> Self {
+        self.swaps.push((seat.into(), brain.into()));
+        self
+    }
+
+    /// The error for a problem, with its file, line and key.
+    fn refuse(&self, Problem { path, cause }: Problem) -> Error {
+        let is_overridden = self.overridden.iter().any(|key| path.starts_with(key));
+        let place = match problem::line_of(&self.text, &path) {
+            _ if is_overridden => ", as overridden".into(),
+            Some(line) => format!(", line {line}"),
+            None => String::new(),
+        };
+        let key = if path.is_empty() { String::new() } else { format!(", at `{}`", path.join(".")) };
+        Error::Input(format!("{}{place}{key}: {cause}", self.origin))
+    }
+}
