@@ -192,3 +192,21 @@ impl Reader<'_> {
         self.config.need(general)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_twin_of_the_base_is_told_by_its_name() {
+        let mut base = Checkpoint::locate("fixtures/llama").unwrap();
+        base.hub_name = HubName::parse("lab/Tiny-Instruct@v2");
+        let mut config = Json::read(&Path::new("fixtures/llama/adapter").join(CONFIG)).unwrap();
+        for (stated, accepted) in
+            [("lab/Tiny", false), ("mirror/tiny-instruct", true), ("/data/base", true), ("fixtures/llama", true)]
+        {
+            config.fields["base_model_name_or_path"] = stated.into();
+            assert_eq!(check_base_name(&config, &base).is_ok(), accepted, "{stated}");
+        }
+    }
+}

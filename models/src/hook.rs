@@ -18,6 +18,12 @@ pub trait Hook: Send + Sync {
     }
 }
 
+impl std::fmt::Debug for dyn Hook {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Hook").field(&self.content_hash()).finish()
+    }
+}
+
 /// The output of one block for some of a job's tokens.
 pub struct BlockOutput<'a> {
     /// The block, counted from 0.

@@ -41,7 +41,7 @@ impl Sampling {
 }
 
 /// A prompt, and a program to run after it.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Job {
     /// What the model reads first.
     pub prompt: Prompt,
@@ -66,7 +66,7 @@ impl Job {
 }
 
 /// One step of a program. Its texts are tokenized as a continuation: no special tokens and no added space.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub enum Segment {
     /// Text put in the model's mouth.
     Force(String),
@@ -102,6 +102,12 @@ pub trait Language: Send + Sync {
     fn could_start(&self, text: &str) -> bool;
     /// Whether `text` is a member.
     fn accepts(&self, text: &str) -> bool;
+}
+
+impl std::fmt::Debug for dyn Language {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Language")
+    }
 }
 
 /// The result of one [`Segment`].

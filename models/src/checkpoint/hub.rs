@@ -1,13 +1,16 @@
 //! Fetches a model's files from the Hugging Face hub into the cache that Python's clients share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use hf_hub::{HFClientSync, HFError};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::{CONFIG, INDEX, Json, OPTIONAL_FILES, TOKENIZER, WEIGHTS, config::Config, shard_names};
+use super::{
+    CONFIG, INDEX, Json, OPTIONAL_FILES, TOKENIZER, WEIGHTS, config::Config, layout::Layout, shard_names, spare_memory,
+};
 use crate::error::{Error, Result};
+use crate::kernel::Format;
 
 /// `owner/name`, or `owner/name@revision`.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,14 +38,19 @@ impl HubName {
         let config = self.fetch(&client, self.revision.as_deref().unwrap_or("main"), CONFIG);
         let config = config.map_err(|e| self.error(e))?;
         // Before gigabytes are fetched for a model that would be refused.
-        Config::parse(&Json::read(&config)?)?;
+        let layout = Layout::new(&Config::parse(&Json::read(&config)?)?, false);
         let folder = config.parent().unwrap_or(&config).to_owned();
+        spare_memory(&folder, &layout, Format::Bf16)?;
         // The folder is named after the commit, which keeps all files to one revision.
         let commit = folder.file_name().unwrap_or_default().to_string_lossy();
         let fetch = |file: &str| self.fetch(&client, &commit, file);
         let fetch_optional = |file: &str| match fetch(file) {
             Ok(_) => Ok(true),
-            Err(HFError::EntryNotFound { .. }) => Ok(false),
+            Err(HFError::EntryNotFound { .. }) => {
+                // Without the mark, which mirrors do not cause, the next run would need the network to learn this.
+                let _ = mark_absent(&folder, file);
+                Ok(false)
+            }
             Err(HFError::LocalEntryNotFound { .. }) if is_offline() => Ok(false),
             Err(error) => Err(self.error(error)),
         };
@@ -73,6 +81,7 @@ impl HubName {
             HFError::AuthRequired { .. } | HFError::Forbidden { .. } => {
                 "; check the name, and set HF_TOKEN if the model is gated or private"
             }
+            HFError::Request { .. } => "; HF_HUB_OFFLINE=1 makes do with the files in the cache",
             _ => "",
         };
         let revision = self.revision.as_ref().map(|revision| format!("@{revision}")).unwrap_or_default();
@@ -81,6 +90,13 @@ impl HubName {
             cause: format!("there is no such folder, and it could not be fetched from the hub: {error}{advice}"),
         }
     }
+}
+
+/// Records, as the hub's clients do, that a commit has no such file.
+fn mark_absent(snapshot: &Path, file: &str) -> std::io::Result<()> {
+    let marks = snapshot.join("../../.no_exist").join(snapshot.file_name().unwrap_or_default());
+    std::fs::create_dir_all(&marks)?;
+    std::fs::write(marks.join(file), "")
 }
 
 fn is_offline() -> bool {
@@ -106,6 +122,23 @@ impl ProgressHandler for Bar {
             DownloadEvent::Progress { files } => files.iter().for_each(|f| self.0.set_position(f.bytes_completed)),
             DownloadEvent::AggregateProgress { bytes_completed, .. } => self.0.set_position(*bytes_completed),
             DownloadEvent::Complete => self.0.finish_and_clear(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::HubName;
+
+    #[test]
+    fn names_are_told_from_paths() {
+        let name = HubName::parse("EleutherAI/gpt-j-6b@refs/pr/40").unwrap();
+        assert_eq!(
+            (&*name.owner, &*name.name, name.revision.as_deref()),
+            ("EleutherAI", "gpt-j-6b", Some("refs/pr/40"))
+        );
+        for path in ["gpt2", "./a", "../a", "/a/b", "a/b/c", "a/b@", "a/b@../c", "a b/c"] {
+            assert_eq!(HubName::parse(path), None, "{path}");
         }
     }
 }

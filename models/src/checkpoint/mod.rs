@@ -17,6 +17,7 @@ use config::Config;
 use hub::HubName;
 pub(crate) use json::Json;
 use layout::Layout;
+use tensors::Stored;
 pub(crate) use tensors::Tensors;
 
 const CONFIG: &str = "config.json";
@@ -96,8 +97,9 @@ impl Checkpoint {
         let shards = shard_names(&folder)?;
         let tensors = Tensors::open(&folder, &shards)?;
         let layout = Layout::new(&config, tensors.stored.contains_key("lm_head.weight"));
-        let format = check_tensors(&tensors, &layout)?;
+        let format = narrowest_format(&tensors);
         spare_memory(&folder, &layout, format)?;
+        check_tensors(&tensors, &layout)?;
 
         let mut tokenizer_config = Json::read_optional(&folder.join(TOKENIZER_CONFIG))?;
         for (name, token) in Json::read_optional(&folder.join(SPECIAL_TOKENS))?.fields {
@@ -140,18 +142,25 @@ fn shard_names(folder: &Path) -> Result<Vec<String>> {
     }
 }
 
-/// Checks that the files hold the decoder's tensors and no others, and chooses the format for the matrices.
-fn check_tensors(tensors: &Tensors, layout: &Layout) -> Result<Format> {
+fn weights(tensors: &Tensors) -> impl Iterator<Item = (&String, &Stored)> {
+    tensors.stored.iter().filter(|(name, _)| !layout::is_buffer(name))
+}
+
+fn narrowest_format(tensors: &Tensors) -> Format {
+    let mut matrices = weights(tensors).filter(|(_, tensor)| tensor.shape.len() > 1);
+    if matrices.all(|(_, tensor)| tensor.dtype == safetensors::Dtype::BF16) { Format::Bf16 } else { Format::F32 }
+}
+
+/// Checks that the files hold the decoder's tensors and no others.
+fn check_tensors(tensors: &Tensors, layout: &Layout) -> Result<()> {
     let expected: BTreeMap<_, _> = layout.tensors().into_iter().collect();
-    for (name, shape) in &expected {
-        tensors.check(name, shape, CONFIG)?;
+    expected.iter().try_for_each(|(name, shape)| tensors.check(name, shape, CONFIG))?;
+    match weights(tensors).find(|(name, _)| !expected.contains_key(*name)) {
+        Some((name, tensor)) => {
+            Err(Error::file(&tensor.file, format!("tensor `{name}` has no place in the model of {CONFIG}")))
+        }
+        None => Ok(()),
     }
-    let weights = || tensors.stored.iter().filter(|(name, _)| !layout::is_buffer(name));
-    if let Some((name, tensor)) = weights().find(|(name, _)| !expected.contains_key(*name)) {
-        return Err(Error::file(&tensor.file, format!("tensor `{name}` has no place in the model of {CONFIG}")));
-    }
-    let narrow = weights().all(|(_, tensor)| tensor.shape.len() == 1 || tensor.dtype == safetensors::Dtype::BF16);
-    Ok(if narrow { Format::Bf16 } else { Format::F32 })
 }
 
 /// The bytes that stay free once the model is loaded. Refuses a model that does not fit.

@@ -9,7 +9,7 @@ const LANES: usize = 16;
 /// Compiles `$body` for each instruction set, and runs the kernel's.
 macro_rules! vectorised {
     ($kernel:expr, $body:expr) => {
-        $kernel.arch.dispatch(
+        $kernel.run_once(
             #[inline(always)]
             || $body,
         )
@@ -17,6 +17,12 @@ macro_rules! vectorised {
 }
 
 impl Kernel {
+    /// The bound matters: any other kind of closure is called through a shim that is compiled for the baseline.
+    #[inline(always)]
+    fn run_once<T>(self, body: impl FnOnce() -> T) -> T {
+        self.arch.dispatch(body)
+    }
+
     pub fn add(self, values: &mut [f32], other: &[f32]) {
         vectorised!(self, values.iter_mut().zip(other).for_each(|(value, other)| *value += other));
     }

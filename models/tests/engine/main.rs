@@ -1,4 +1,9 @@
 //! The crate as its users see it, on the tiny checkpoints that `fixtures/make.py` writes.
 
+mod batching;
+mod chats;
+mod puppet;
+mod refusals;
+mod segments;
 mod support;
 mod transformers;

@@ -47,13 +47,24 @@ fn expected_blocks(name: &str, variant: &str) -> Vec<f32> {
     tensor.data().as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect()
 }
 
+/// The largest error of a row, as a share of its length.
+fn relative_error(actual: &[f32], expected: &[f32]) -> f32 {
+    const WIDTH: usize = 32;
+    assert_eq!(actual.len(), expected.len());
+    let of_row = |(actual, expected): (&[f32], &[f32])| {
+        let error: f32 = actual.iter().zip(expected).map(|(a, e)| (a - e).powi(2)).sum();
+        (error / expected.iter().map(|e| e * e).sum::<f32>()).sqrt()
+    };
+    actual.chunks(WIDTH).zip(expected.chunks(WIDTH)).map(of_row).max_by(f32::total_cmp).unwrap()
+}
+
 /// Checks log-probabilities and every block's output, on every instruction set, in f32 and as stored.
 fn check(name: &str, stored_as_bf16: bool) {
     let (expected, adapter) = (Expected::read(&fixture(name).join("expected.json")), adapter(name));
     assert!(expected.base.iter().zip(&expected.adapted).any(|(base, adapted)| (base - adapted).abs() > 0.05));
     for (instructions, full_precision) in Instructions::available().into_iter().flat_map(|i| [(i, true), (i, false)]) {
         let engine = start(name, &Options { instructions: Some(instructions), full_precision, ..Options::default() });
-        let tolerance = if stored_as_bf16 && !full_precision { 0.15 } else { 1e-4 };
+        let (tolerance, relative) = if stored_as_bf16 && !full_precision { (0.15, 0.1) } else { (1e-4, 5e-5) };
         for (variant, adapter, scores) in
             [("base", None, &expected.base), ("adapted", Some(adapter.clone()), &expected.adapted)]
         {
@@ -61,7 +72,8 @@ fn check(name: &str, stored_as_bf16: bool) {
             let capture = Arc::new(Capture::default());
             let job = Job { adapter, hooks: vec![capture.clone()], ..expected.raw_job() };
             let actual = logprobs(&engine, job);
-            assert_close(&capture.values(), &expected_blocks(name, variant), tolerance, &format!("blocks of {what}"));
+            let error = relative_error(&capture.values(), &expected_blocks(name, variant));
+            assert!(error < relative, "the blocks of {what} are off by {error}");
             assert_close(&actual, scores, tolerance, &what);
         }
         if let Some(scores) = &expected.after_chat {
