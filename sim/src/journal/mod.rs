@@ -4,6 +4,7 @@ mod entry;
 mod line;
 mod manifest;
 mod reader;
+mod shards;
 mod writer;
 
 use std::path::PathBuf;

@@ -26,8 +26,10 @@ struct Span {
 pub struct Journal {
     path: PathBuf,
     file: Mutex<File>,
-    manifest: Manifest,
+    pub(super) manifest: Manifest,
     spans: HashMap<EpisodeId, Vec<Span>>,
+    /// If it was joined from shards, each of them. They hold the episodes.
+    pub(super) shards: Vec<Journal>,
     pub(super) texts: Vec<Text>,
     pub(super) shapes: Vec<(Shape, Text)>,
     /// The length of the file without a last line that was cut short.
@@ -46,14 +48,9 @@ impl Journal {
         let manifest =
             read_header(&line).map_err(|cause| JournalError::Damaged { path: path.clone(), line: 1, cause })?;
         let mut journal = Self {
-            path,
-            file: file.into(),
-            manifest,
-            spans: HashMap::default(),
-            texts: Vec::new(),
-            shapes: Vec::new(),
             whole_bytes: line.len() as u64,
             ends_with_line_break: line.ends_with(b"\n"),
+            ..Self::empty(path, file, manifest)
         };
         let mut latest = None;
         for number in 2.. {
@@ -80,12 +77,26 @@ impl Journal {
         Ok(journal)
     }
 
+    pub(super) fn empty(path: PathBuf, file: File, manifest: Manifest) -> Self {
+        Self {
+            path,
+            file: file.into(),
+            manifest,
+            spans: HashMap::default(),
+            shards: Vec::new(),
+            texts: Vec::new(),
+            shapes: Vec::new(),
+            whole_bytes: 0,
+            ends_with_line_break: true,
+        }
+    }
+
     /// What was run.
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
     }
 
-    /// The run's folder.
+    /// The run's folder, or that of the first of its shards.
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
     }
@@ -93,7 +104,8 @@ impl Journal {
     /// For a fork, the run that it branched from. It has the same conditions and episodes.
     pub fn parent(&self) -> Result<Option<Self>, JournalError> {
         let is_fork = self.manifest.conditions.iter().any(|condition| !condition.branches.is_empty());
-        is_fork.then(|| Self::open(self.folder().join(super::PARENT_FOLDER))).transpose()
+        let parents = self.parts().iter().map(|part| Self::open(part.folder().join(super::PARENT_FOLDER)));
+        is_fork.then(|| Self::join(parents.collect::<Result<_, _>>()?)).transpose()
     }
 
     /// Every episode in canonical order. Those that have not started have no entries.
@@ -103,6 +115,9 @@ impl Journal {
 
     /// One episode.
     pub fn episode(&self, id: EpisodeId) -> Result<EpisodeLog, JournalError> {
+        if let Some(shard) = self.shards.iter().find(|shard| shard.spans.contains_key(&id)) {
+            return shard.episode(id);
+        }
         let mut entries = BTreeMap::new();
         let mut failures = BTreeMap::new();
         for span in self.spans.get(&id).into_iter().flatten() {
