@@ -1,6 +1,7 @@
 //! From a journal to figures, transcripts and tables. Nothing here knows any one game or brain.
 
 mod chains;
+pub mod codes;
 mod export;
 pub mod section;
 pub mod stats;
