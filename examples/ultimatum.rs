@@ -58,6 +58,18 @@ fn proud(request: &Request) -> Result<Value, Failure> {
     Ok(if share < 0.3 { "reject" } else { "accept" }.into())
 }
 
+fn lab() -> Lab {
+    Lab::new().scenario::<Ultimatum>().script("proud", proud)
+}
+
 fn main() -> ExitCode {
-    Lab::new().scenario::<Ultimatum>().script("proud", proud).main()
+    lab().main()
+}
+
+#[test]
+fn a_stingy_offer_is_turned_down() {
+    let (study, folder) = (Study::load("examples/ultimatum.toml").unwrap(), tempfile::tempdir().unwrap());
+    let conditions = lab().run(&study, &folder).unwrap().summary().unwrap().conditions;
+    assert_eq!(conditions["fair"].metrics["accepted"].value, Some(1.0));
+    assert_eq!(conditions["stingy"].metrics["accepted"].value, Some(0.0));
 }

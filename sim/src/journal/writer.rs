@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::fs::{self, File, TryLockError};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
@@ -55,7 +55,13 @@ impl Writer {
             TryLockError::WouldBlock => conflict("another process is writing this run".into()),
             TryLockError::Error(cause) => io_error(&path)(cause),
         })?;
-        let is_new = file.metadata().map_err(io_error(&path))?.len() == 0;
+        let commonweal = env!("CARGO_PKG_VERSION").into();
+        let header = Header { format: FORMAT, commonweal, manifest: manifest.clone() };
+        let header = serde_json::to_string(&header).expect("a manifest has string keys only") + "\n";
+        // A file that holds no more than the start of this very header has nothing in it to lose.
+        let mut start = Vec::new();
+        (&file).take(header.len() as u64).read_to_end(&mut start).map_err(io_error(&path))?;
+        let is_new = start.len() < header.len() && header.as_bytes().starts_with(&start);
         let earlier = if is_new { None } else { Some(Journal::open(folder)?) };
         if let Some(obstacle) = earlier.as_ref().and_then(|journal| journal.manifest().obstacle(manifest)) {
             return Err(conflict(format!("this is another run: {obstacle}. Choose another folder for the new one")));
@@ -74,10 +80,7 @@ impl Writer {
         };
         match &earlier {
             Some(journal) => writer.carry_on(journal, manifest.episodes)?,
-            None => {
-                let commonweal = env!("CARGO_PKG_VERSION").into();
-                writer.append(&Header { format: FORMAT, commonweal, manifest: manifest.clone() });
-            }
+            None => writer.buffer.extend(&header.as_bytes()[start.len()..]),
         }
         writer.flush()?;
         Ok((writer, earlier))

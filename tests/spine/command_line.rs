@@ -1,0 +1,62 @@
+//! The commands, as a user types them.
+
+use commonweal::prelude::*;
+
+use crate::support::*;
+
+#[test]
+fn a_built_in_study_runs_resumes_replays_and_reports() {
+    let folder = folder();
+    let run = |arguments: &[&str]| {
+        let outcome = commonweal(folder.path(), arguments);
+        assert_eq!(outcome.status, 0, "{}", outcome.err);
+        outcome.out
+    };
+    let play = ["run", "fishery-scripted", "--episodes", "2", "--set", "months=6", "--seat", "kate=careful"];
+    assert_eq!(run(&play), run(&play));
+    let runs: Vec<_> = folder.path().join("runs").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    let [only] = runs.as_slice() else { panic!("the same study must use the same folder: {runs:?}") };
+    let only = only.to_str().unwrap();
+
+    assert!(run(&["replay", only]).contains("6 episodes"));
+    assert!(run(&["show", only, "--condition", "vengeful-and-hungry"]).contains("John=vengeful, Kate=careful"));
+    let header = "condition,replicate,episode,round,seat,brain,question,value,valid,attempts";
+    assert!(run(&["export", only, "--table", "answers"]).starts_with(header));
+    let report: Value = serde_json::from_str(&run(&["report", only, "--json"])).unwrap();
+    let careful = &report["conditions"]["all-careful"];
+    assert_eq!(careful["episodes"], json!({ "complete": 2, "invalid": 0, "pending": 0 }));
+    assert_eq!(careful["metrics"]["gain"]["value"], 60.0);
+
+    // The study that a run keeps is enough to carry it on.
+    run(&["run", &format!("{only}/study.resolved.toml"), "--out", only, "--episodes", "3"]);
+    assert!(run(&["replay", only]).contains("9 episodes"));
+}
+
+#[test]
+fn exit_status_tells_failure_from_bad_input() {
+    let (_, folder) = play(&Lab::new(), "scenario = 'trust'\nbrains.b.script = 'reciprocator'");
+    let path = folder.path().join("journal.jsonl");
+    std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replace("Sender", "Giver")).unwrap();
+    let status = |arguments: &[&str]| commonweal(folder.path(), arguments).status;
+    assert_eq!(status(&["replay", "."]), 1);
+    for bad in [
+        &["replay", "nowhere"][..],
+        &["run", "fishry"],
+        &["export", ".", "--table", "x"],
+        &["show", ".", "--episode", "2"],
+    ] {
+        assert_eq!(status(bad), 2, "{bad:?}");
+    }
+}
+
+#[test]
+fn a_models_words_stay_text_in_a_terminal_and_a_spreadsheet() {
+    let lab = Lab::new().script("sly", |request| match request.name() {
+        "message" => Ok("=1+1\u{1b}[2J\nTrustee: hello".into()),
+        _ => Ok(0.into()),
+    });
+    let (_, folder) = play(&lab, "scenario = 'trust'\nsettings.messages = true\nbrains.b.script = 'sly'");
+    let shown = commonweal(folder.path(), &["show", "."]).out;
+    assert!(shown.contains("Trustor: =1+1") && !shown.contains('\u{1b}') && !shown.contains("\nTrustee: hello"));
+    assert!(commonweal(folder.path(), &["export", ".", "--table", "utterances"]).out.contains(",\"'=1+1"));
+}
