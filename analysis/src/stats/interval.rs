@@ -1,10 +1,11 @@
 //! Means and shares with their intervals.
 
 use serde::Serialize;
-use statrs::distribution::{ContinuousCDF, StudentsT};
+
+use super::spread::Spread;
 
 /// The standard normal's 97.5th percentile.
-const Z: f64 = 1.959_963_984_540_054;
+pub(super) const Z: f64 = 1.959_963_984_540_054;
 
 /// A figure. What the data cannot give is `None`, never 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -22,9 +23,7 @@ pub struct Estimate {
 impl Estimate {
     /// Student's interval from `n` observations. With no spread seen there is none: zero width would claim certainty.
     pub fn student(value: f64, standard_error: f64, n: u64) -> Self {
-        let t = StudentsT::new(0.0, 1.0, n as f64 - 1.0).ok().filter(|_| standard_error > 0.0);
-        let reach = t.map(|t| t.inverse_cdf(0.975) * standard_error);
-        Self { value: Some(value), low: reach.map(|reach| value - reach), high: reach.map(|reach| value + reach), n }
+        Spread { value, variance: standard_error.powi(2), freedom: n as f64 - 1.0 }.estimate(n)
     }
 
     /// The same value with no interval.
@@ -50,7 +49,7 @@ pub fn wilson(share: f64, trials: f64) -> (f64, f64) {
 }
 
 /// A running mean and variance.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Moments {
     count: u64,
     sum: f64,
@@ -77,11 +76,20 @@ impl Moments {
 
     /// The mean with Student's interval.
     pub fn estimate(&self) -> Estimate {
+        self.spread().map_or_else(Estimate::default, |spread| spread.estimate(self.count))
+    }
+
+    /// How many observations there are.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    pub(super) fn spread(&self) -> Option<Spread> {
         let n = self.count as f64;
         // Means of equal values taken in another order differ by rounding, which is not spread.
         let is_flat = self.squares <= n * (1e-12 * self.mean).powi(2);
-        let standard_error = if is_flat { 0.0 } else { (self.squares / (n - 1.0) / n).sqrt() };
-        self.mean().map_or_else(Estimate::default, |mean| Estimate::student(mean, standard_error, self.count))
+        let variance = if is_flat { 0.0 } else { self.squares / (n - 1.0) / n };
+        Some(Spread { value: self.mean()?, variance, freedom: n - 1.0 })
     }
 
     /// The mean of values from 0 to 1 with Wilson's interval, which is conservative unless each is 0 or 1.
@@ -103,10 +111,7 @@ impl FromIterator<f64> for Moments {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn close(ours: Option<f64>, theirs: f64) -> bool {
-        (ours.unwrap() - theirs).abs() < 1e-9
-    }
+    use crate::stats::close;
 
     #[test]
     fn student_matches_scipy() {

@@ -1,6 +1,27 @@
 //! Kaplan-Meier estimates over whole rounds.
 
+use statrs::function::erf::erfc;
+
 use super::{Estimate, wilson};
+
+/// What is known of one episode's survival.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Life {
+    /// The rounds whose outcome is known.
+    pub rounds: u32,
+    /// Whether the last of them was a collapse.
+    pub collapsed: bool,
+}
+
+impl Life {
+    /// The fewest and the most rounds that it can have lasted, up to `horizon`. They differ if it was censored early.
+    pub fn span(self, horizon: u32) -> (u32, u32) {
+        match self.collapsed {
+            true => (self.rounds.min(horizon), self.rounds.min(horizon)),
+            false => ((self.rounds + 1).min(horizon), horizon),
+        }
+    }
+}
 
 /// How many episodes were seen in each round, and how many of them collapsed in it.
 #[derive(Clone, Debug)]
@@ -13,6 +34,13 @@ impl LifeTable {
     /// An empty table for episodes of at most `horizon` rounds.
     pub fn new(horizon: u32) -> Self {
         Self { at_risk: vec![0; horizon as usize], collapses: vec![0; horizon as usize] }
+    }
+
+    /// The table of `lives`, which ignores what happened after `horizon`.
+    pub fn of(horizon: u32, lives: impl IntoIterator<Item = Life>) -> Self {
+        let mut table = Self::new(horizon);
+        lives.into_iter().for_each(|life| table.add(life.rounds, life.collapsed));
+        table
     }
 
     /// Adds an episode whose outcome is known for `rounds` rounds. If it had not collapsed by then it is censored.
@@ -76,6 +104,41 @@ impl LifeTable {
         Estimate { value: Some(share), low: Some(low), high: Some(high), n: self.episodes() }
     }
 
+    /// The p-value of the log-rank test against independent episodes with the same horizon.
+    pub fn log_rank(&self, other: &Self) -> Option<f64> {
+        let (mut excess, mut variance) = (0.0, 0.0);
+        for round in 0..self.at_risk.len() {
+            let at_risk = (self.at_risk[round] + other.at_risk[round]) as f64;
+            let collapses = (self.collapses[round] + other.collapses[round]) as f64;
+            if at_risk > 1.0 {
+                let ours = self.at_risk[round] as f64 / at_risk;
+                excess += self.collapses[round] as f64 - collapses * ours;
+                variance += collapses * ours * (1.0 - ours) * (at_risk - collapses) / (at_risk - 1.0);
+            }
+        }
+        (variance > 0.0).then(|| erfc(excess.abs() / (2.0 * variance).sqrt()))
+    }
+
+    /// How far one of its episodes pulls the sum of the curve from `t` = `first` to the last round: the restricted
+    /// mean from 0, and the rate from the horizon less one. The squares of all pulls add up to Greenwood's variance.
+    pub(super) fn influence(&self, first: usize) -> Option<impl Fn(Life) -> f64> {
+        let curve = self.curve_to_last_round()?;
+        let mut areas = vec![0.0; curve.len() + 1];
+        for round in (0..curve.len()).rev() {
+            areas[round] = areas[round + 1] + if round >= first { curve[round] } else { 0.0 };
+        }
+        let mut for_lasting = vec![0.0; curve.len()];
+        for round in 1..curve.len() {
+            for_lasting[round] = for_lasting[round - 1] + areas[round] * self.greenwood(round);
+        }
+        Some(move |life: Life| {
+            let (round, last) = (life.rounds as usize, for_lasting.len() - 1);
+            let survivors = || (self.at_risk[round - 1] - self.collapses[round - 1]).max(1) as f64;
+            let for_collapsing = if life.collapsed && round <= last { areas[round] / survivors() } else { 0.0 };
+            for_lasting[round.min(last)] - for_collapsing
+        })
+    }
+
     fn episodes(&self) -> u64 {
         self.at_risk.first().copied().unwrap_or(0)
     }
@@ -99,7 +162,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::stats::Moments;
+    use crate::stats::{Moments, close};
 
     fn table(horizon: u32, episodes: &[(u32, bool)]) -> LifeTable {
         let mut table = LifeTable::new(horizon);
@@ -115,6 +178,17 @@ mod tests {
         assert!((table.restricted_mean().value.unwrap() - 8.0625).abs() < 1e-9);
         assert!((table.rate().value.unwrap() - 0.5625).abs() < 1e-12);
         assert!((table.curve()[12] - 0.28125).abs() < 1e-12);
+    }
+
+    #[test]
+    fn log_rank_matches_lifelines() {
+        // logrank_test([1, 2, 2, 3, 5, 7, 12, 12], [1, 1, 2, 2, 3, 4, 4, 6, 9],
+        //              [1, 1, 0, 0, 1, 0, 1, 0], [1, 1, 1, 0, 1, 1, 1, 0, 1]).p_value
+        let long = [(1, true), (2, true), (2, false), (3, false), (5, true), (7, false), (12, true), (12, false)];
+        let short =
+            [(1, true), (1, true), (2, true), (2, false), (3, true), (4, true), (4, true), (6, false), (9, true)];
+        assert!(close(table(12, &long).log_rank(&table(12, &short)), 0.1334692794118009));
+        assert_eq!(table(3, &[(3, false)]).log_rank(&table(3, &[(3, false)])), None);
     }
 
     #[test]
