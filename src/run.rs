@@ -1,8 +1,9 @@
 //! A run's folder, opened for reading.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use commonweal_analysis::{Summary, Table, TranscriptOptions, export, write_transcript};
+use commonweal_analysis::{PAGE_NAME, Summary, Table, TranscriptOptions, export, save_page, write_transcript};
 use commonweal_sim::journal::{FILE_NAME, Journal};
 
 use crate::Error;
@@ -27,6 +28,23 @@ impl Run {
         Ok(Self { folder: folder.into(), journal: Journal::open(folder)? })
     }
 
+    /// Opens several folders, in their order. The shards of a study become one run, in the folder of the first.
+    pub fn open_all(folders: impl IntoIterator<Item: AsRef<Path>>) -> Result<Vec<Self>, Error> {
+        let (mut studies, mut seen) = (Vec::<Vec<Journal>>::new(), HashSet::new());
+        for folder in folders {
+            let Self { folder, journal } = Self::open(folder)?;
+            if !seen.insert(folder.canonicalize().unwrap_or_else(|_| folder.clone())) {
+                return Err(Error::Input(format!("{} is given twice", folder.display())));
+            }
+            match studies.iter_mut().find(|shards| shards[0].is_sibling_of(&journal)) {
+                Some(shards) => shards.push(journal),
+                None => studies.push(vec![journal]),
+            }
+        }
+        let join = |shards| Journal::join(shards).map(|journal| Self { folder: journal.folder().into(), journal });
+        Ok(studies.into_iter().map(join).collect::<Result<_, _>>()?)
+    }
+
     /// Where it is.
     pub fn folder(&self) -> &Path {
         &self.folder
@@ -44,6 +62,13 @@ impl Run {
     /// Its figures.
     pub fn summary(&self) -> Result<Summary, Error> {
         Ok(Summary::of(&self.journal)?)
+    }
+
+    /// Writes its page into its folder, and says where.
+    pub fn save_report(&self) -> Result<PathBuf, Error> {
+        let path = self.folder.join(PAGE_NAME);
+        save_page(&self.summary()?, &[&self.journal], &path)?;
+        Ok(path)
     }
 
     /// The transcript that `show` prints, which suits a snapshot test.

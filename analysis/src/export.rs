@@ -3,10 +3,12 @@
 use std::io::{self, Write};
 
 use commonweal_sim::journal::{Condition, Ending, EpisodeLog, Event, Journal, Manifest};
-use commonweal_sim::{MetricKind, Name, Speaker, Value};
+use commonweal_sim::{MetricKind, Name, Seat, Speaker, Value};
 use indexmap::IndexSet;
 
 use crate::OutputError;
+use crate::codes::Codes;
+use crate::sample::life;
 
 /// A table that any run can be exported as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,15 +21,18 @@ pub enum Table {
     Utterances,
     /// A row for each value of a series, such as the stock or a seat's catch.
     Series,
+    /// A row for each code that a judge gave.
+    Codes,
 }
 
 impl Table {
     /// Every table, by name.
-    pub const ALL: [(&str, Self); 4] = [
+    pub const ALL: [(&str, Self); 5] = [
         ("answers", Self::Answers),
         ("episodes", Self::Episodes),
         ("utterances", Self::Utterances),
         ("series", Self::Series),
+        ("codes", Self::Codes),
     ];
 
     fn columns(self) -> &'static [&'static str] {
@@ -38,6 +43,7 @@ impl Table {
             Self::Episodes => &["status", "rounds", "collapsed"],
             Self::Utterances => &["round", "turn", "speaker", "brain", "audience", "text"],
             Self::Series => &["round", "series", "seat", "brain", "value"],
+            Self::Codes => Codes::COLUMNS,
         }
     }
 }
@@ -50,6 +56,7 @@ pub fn export(journal: &Journal, table: Table, out: &mut dyn Write) -> Result<()
         _ => IndexSet::new(),
     };
     let settings = varied_settings(manifest);
+    let codes = if table == Table::Codes { Codes::open(journal)? } else { Codes::default() };
     let mut csv = csv::Writer::from_writer(out);
     let mut write = |row: &mut dyn Iterator<Item = Value>| csv.write_record(row.map(cell)).map_err(io_error);
 
@@ -64,6 +71,7 @@ pub fn export(journal: &Journal, table: Table, out: &mut dyn Write) -> Result<()
             Table::Episodes => vec![episode(&log, condition, &metrics)],
             Table::Utterances => utterances(&log, condition),
             Table::Series => series(&log, condition),
+            Table::Codes => codes.rows(log.id),
         };
         for row in rows {
             let id = [condition.name.as_str().into(), log.id.replicate.into(), log.id.number.into()];
@@ -80,12 +88,12 @@ fn varied_settings(manifest: &Manifest) -> IndexSet<&str> {
     keys.filter(|key| all().zip(all().skip(1)).any(|(a, b)| a[key] != b[key])).collect()
 }
 
-fn answers(log: &EpisodeLog, Condition { outline, seats, .. }: &Condition) -> Vec<Vec<Value>> {
+fn answers(log: &EpisodeLog, condition @ Condition { outline, .. }: &Condition) -> Vec<Vec<Value>> {
     let rows = log.exchanges().map(|(round, exchange)| {
         vec![
             round.into(),
             outline.seats[exchange.seat.0].as_str().into(),
-            seats[exchange.seat.0].as_str().into(),
+            condition.brain(exchange.seat, round).into(),
             (*exchange.name).into(),
             exchange.value().cloned().into(),
             exchange.value().is_some().into(),
@@ -104,8 +112,8 @@ fn episode(log: &EpisodeLog, Condition { outline, .. }: &Condition, metrics: &In
         false => log.entries.last().map_or(0, |entry| entry.round),
     };
     // A censored episode has no survival time; `rounds` and `collapsed` say what is known of it.
-    let lifetime =
-        outcome.filter(|(rounds, collapsed)| *collapsed || *rounds == outline.rounds).map(|(rounds, _)| rounds);
+    let span = life(log).filter(|life| life.rounds > 0).map(|life| life.span(outline.rounds));
+    let lifetime = span.filter(|(least, most)| least == most).map(|(rounds, _)| rounds);
     let metric = |name: &&Name| -> Value {
         match (outline.metrics.iter().find(|metric| metric.name == **name).map(|metric| metric.kind), log.ending()) {
             (Some(MetricKind::SurvivalTime), _) => lifetime.into(),
@@ -118,12 +126,12 @@ fn episode(log: &EpisodeLog, Condition { outline, .. }: &Condition, metrics: &In
     known.into_iter().chain(metrics.iter().map(metric)).collect()
 }
 
-fn utterances(log: &EpisodeLog, Condition { outline, seats, .. }: &Condition) -> Vec<Vec<Value>> {
+fn utterances(log: &EpisodeLog, condition @ Condition { outline, .. }: &Condition) -> Vec<Vec<Value>> {
     let (mut rows, mut last) = (Vec::new(), (0, 0));
     for (round, event) in log.events() {
         let Event::Said { by, to, text } = event else { continue };
         last = (round, if last.0 == round { last.1 + 1 } else { 1 });
-        let brain = if let Speaker::Seat(seat) = by { Some(seats[seat.0].as_str()) } else { None };
+        let brain = if let Speaker::Seat(seat) = by { Some(condition.brain(*seat, round)) } else { None };
         let names = |audience: &Vec<_>| {
             audience.iter().map(|seat| Speaker::Seat(*seat).name(outline).to_owned()).collect::<Vec<_>>()
         };
@@ -140,7 +148,7 @@ fn utterances(log: &EpisodeLog, Condition { outline, seats, .. }: &Condition) ->
     rows
 }
 
-fn series(log: &EpisodeLog, Condition { outline, seats, .. }: &Condition) -> Vec<Vec<Value>> {
+fn series(log: &EpisodeLog, condition @ Condition { outline, .. }: &Condition) -> Vec<Vec<Value>> {
     let mut rows = Vec::new();
     for (round, event) in log.events() {
         let mut add = |name: &str, seat: Option<&str>, brain: Option<&str>, value: &Value| {
@@ -149,8 +157,8 @@ fn series(log: &EpisodeLog, Condition { outline, seats, .. }: &Condition) -> Vec
         match event {
             Event::Series(name, value) => add(name, None, None, value),
             Event::SeatSeries(name, values) => {
-                for ((seat, brain), value) in outline.seats.iter().zip(seats).zip(values) {
-                    add(name, Some(seat), Some(brain), value);
+                for (place, (seat, value)) in outline.seats.iter().zip(values).enumerate() {
+                    add(name, Some(seat), Some(condition.brain(Seat(place), round)), value);
                 }
             }
             _ => {}
@@ -160,7 +168,7 @@ fn series(log: &EpisodeLog, Condition { outline, seats, .. }: &Condition) -> Vec
 }
 
 /// Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers never do.
-fn cell(value: Value) -> String {
+pub(crate) fn cell(value: Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) && text.parse::<f64>().is_err() => {

@@ -2,15 +2,23 @@
 
 mod chains;
 pub mod codes;
+mod comparison;
 mod export;
+mod finding;
+mod report;
+mod sample;
 pub mod section;
 pub mod stats;
 mod summary;
+mod tables;
 mod terminal;
 mod transcript;
+mod variety;
 
+pub use comparison::{Comparison, ForkEffect};
 pub use export::{Table, export};
-pub use summary::{BrainSummary, ConditionSummary, EpisodeCounts, Summary};
+pub use report::{PAGE_NAME, save_figures, save_page};
+pub use summary::{BrainSummary, ConditionSummary, EpisodeCounts, ReplicateSummary, Summary, Survival};
 pub use transcript::{TranscriptOptions, printable, write_transcript};
 
 use commonweal_sim::journal::JournalError;

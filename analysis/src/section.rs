@@ -20,7 +20,7 @@ pub struct Figure {
     pub name: String,
     /// What it shows.
     pub title: String,
-    /// The horizontal axis.
+    /// The horizontal axis. With no label it has no scale either, and only parts the layers.
     pub x_label: String,
     /// The vertical axis.
     pub y_label: String,
@@ -52,4 +52,28 @@ pub enum Mark {
     Points,
     /// Bars from zero, of this width and centred on x.
     Bars(f64),
+    /// Bars from zero, which stand beside those of the other such layers at each whole x.
+    Grouped,
+    /// A thin, pale line, for one of many.
+    Faint,
+    /// Hollow dots, for the parts of an estimate.
+    Rings,
+    /// A whisker between each two points, for an interval.
+    Whiskers,
+}
+
+impl Mark {
+    /// What a figure's CSV calls it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Line => "line",
+            Self::Dashed => "dashed",
+            Self::Step => "step",
+            Self::Points => "point",
+            Self::Bars(_) | Self::Grouped => "bar",
+            Self::Faint => "faint",
+            Self::Rings => "ring",
+            Self::Whiskers => "whisker",
+        }
+    }
 }

@@ -1,23 +1,30 @@
 //! A run's figures, from one pass over its episodes.
 
-use std::collections::HashSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
-use commonweal_sim::journal::{Condition, Ending, EpisodeLog, Event, Item, Journal, JournalError};
-use commonweal_sim::{Metric, MetricKind, Name, Outline};
-use indexmap::IndexMap;
+use commonweal_sim::journal::{EpisodeLog, Exchange, Journal, JournalError, Shard};
+use commonweal_sim::{Metric, Name};
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
+use crate::codes::Codes;
+use crate::comparison::{Comparison, ForkEffect};
+use crate::sample::{Sample, is_survival, limits};
 use crate::section::Section;
-use crate::stats::{Estimate, LifeTable, Moments};
+use crate::stats::{Bounds, Estimate, Moments, Observed};
 
 /// What `report` prints, and what `report --json` gives.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Summary {
     /// The scenario and the seed of each run.
     pub title: String,
+    /// The main result in a sentence, and what should temper it.
+    pub finding: String,
     /// The condition that the others are compared with.
     pub baseline: String,
+    /// The shards of the study that were not given, as `2/4`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missing_shards: Vec<String>,
     /// Each condition, in the study's order.
     pub conditions: IndexMap<String, ConditionSummary>,
     /// Each brain that was asked anything.
@@ -25,6 +32,9 @@ pub struct Summary {
     /// Further findings, tables and plots, for people. Their numbers are in each condition's `details`.
     #[serde(skip)]
     pub sections: Vec<Section>,
+    /// A section's finding that is the point of the run, and so comes before any difference.
+    #[serde(skip)]
+    pub(crate) leading_finding: Option<String>,
 }
 
 /// The figures of one condition.
@@ -32,6 +42,8 @@ pub struct Summary {
 pub struct ConditionSummary {
     /// How its episodes ended.
     pub episodes: EpisodeCounts,
+    /// The share of its questions whose first reply was unusable.
+    pub reask_rate: Option<f64>,
     /// How many versions of its brains played. With several, intervals are over their means.
     pub replicates: u32,
     /// How many different transcripts its episodes have. With one, there is no interval.
@@ -41,9 +53,47 @@ pub struct ConditionSummary {
     pub collapsed: Option<u64>,
     /// Each declared metric.
     pub metrics: IndexMap<Name, Estimate>,
+    /// For a scenario with an outcome, its curve and what censoring leaves open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub survival: Option<Survival>,
+    /// If there are several replicates, the figures of each.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub by_replicate: Vec<ReplicateSummary>,
+    /// Its figures less the baseline's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub difference: Option<Comparison>,
+    /// In a fork, its figures less the parent's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fork: Option<ForkEffect>,
     /// What further analyses found, by the name of the analysis.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub details: IndexMap<Name, serde_json::Value>,
+    #[serde(skip)]
+    pub(crate) sample: Arc<Sample>,
+}
+
+/// The figures of one replicate.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ReplicateSummary {
+    /// How its episodes ended.
+    pub episodes: EpisodeCounts,
+    /// How many different transcripts they have.
+    pub distinct_transcripts: usize,
+    /// Each declared metric.
+    pub metrics: IndexMap<Name, Estimate>,
+}
+
+/// How long a condition's episodes lasted.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Survival {
+    /// The most rounds that an episode lasts.
+    pub horizon: u32,
+    /// The Kaplan-Meier probability of no collapse in the first `t` rounds, from `t` = 0, averaged over replicates.
+    pub curve: Vec<f64>,
+    /// The episodes that started and stopped before their survival time was known.
+    pub censored: u64,
+    /// If there are any, what each survival metric lies between.
+    pub bounds: IndexMap<Name, Bounds>,
 }
 
 /// Episodes by how they ended.
@@ -74,70 +124,56 @@ pub struct BrainSummary {
     pub output_tokens: u64,
 }
 
-#[derive(Default)]
-struct BrainTotals {
+/// Running totals over the questions of a brain or a condition.
+#[derive(Clone, Default)]
+struct Asked {
     summary: BrainSummary,
     reasked: u64,
     valid_mass: Moments,
-}
-
-struct ReplicateTotals {
-    metrics: Vec<Moments>,
-    lives: LifeTable,
-}
-
-struct ConditionTotals {
-    episodes: EpisodeCounts,
-    transcripts: HashSet<u64>,
-    replicates: Vec<ReplicateTotals>,
 }
 
 impl Summary {
     /// Summarises a run, finished or not.
     pub fn of(journal: &Journal) -> Result<Self, JournalError> {
         let manifest = journal.manifest();
-        let mut conditions: Vec<_> = manifest.conditions.iter().map(ConditionTotals::new).collect();
-        let mut brains: IndexMap<&str, BrainTotals> = IndexMap::new();
-        for log in journal.episodes() {
-            let log = log?;
-            let condition = manifest.condition(log.id);
-            conditions[log.id.condition as usize].add(&log, &condition.outline);
+        let mut brains: IndexMap<&str, Asked> = IndexMap::new();
+        let mut asked = vec![Asked::default(); manifest.conditions.len()];
+        let samples = samples(journal, |log| {
             for (round, exchange) in log.exchanges() {
-                let BrainTotals { summary, reasked, valid_mass } =
-                    brains.entry(condition.brain(exchange.seat, round)).or_default();
-                summary.questions += 1;
-                *reasked += u64::from(exchange.attempts[0].reply.reading.is_err());
-                for reply in exchange.attempts.iter().map(|attempt| &attempt.reply) {
-                    summary.replies += 1;
-                    summary.input_tokens += reply.usage.unwrap_or_default().input;
-                    summary.output_tokens += reply.usage.unwrap_or_default().output;
-                    reply.valid_mass.into_iter().for_each(|mass| valid_mass.add(mass));
-                }
+                brains.entry(manifest.condition(log.id).brain(exchange.seat, round)).or_default().add(exchange);
+                asked[log.id.condition as usize].add(exchange);
             }
-        }
-        let condition = |(condition, totals): (&Condition, ConditionTotals)| {
-            (condition.name.clone(), totals.summarise(&condition.outline))
+        })?;
+        let parents = journal.parent()?.map(|parent| self::samples(&parent, |_| ())).transpose()?.unwrap_or_default();
+        let condition = |(place, sample): (usize, Sample)| {
+            let fork = parents.get(place).and_then(|parent| ForkEffect::of(&sample, parent));
+            let (name, reask_rate) = (sample.condition.name.clone(), asked[place].reask_rate());
+            (name, ConditionSummary { fork, reask_rate, ..ConditionSummary::of(sample) })
         };
-        let brain = |(name, BrainTotals { summary, reasked, valid_mass }): (&str, _)| {
-            let reask_rate = reasked as f64 / summary.questions as f64;
-            (name.to_owned(), BrainSummary { reask_rate, valid_mass: valid_mass.mean(), ..summary })
-        };
+        let shard = |Shard { index, count }| format!("{index}/{count}");
+        let part = manifest.shard.map_or(String::new(), |part| format!(", shard {}", shard(part)));
         let mut summary = Self {
-            sections: Vec::new(),
-            title: format!("{}, seed {}", manifest.scenario, manifest.seed),
+            title: format!("{}, seed {}{part}", manifest.scenario, manifest.seed),
+            finding: String::new(),
             baseline: manifest.baseline.clone(),
-            conditions: manifest.conditions.iter().zip(conditions).map(condition).collect(),
-            brains: brains.into_iter().map(brain).collect(),
+            missing_shards: journal.missing_shards().into_iter().map(shard).collect(),
+            conditions: samples.into_iter().enumerate().map(condition).collect(),
+            brains: brains.into_iter().map(|(name, asked)| (name.to_owned(), asked.summarise())).collect(),
+            sections: Vec::new(),
+            leading_finding: None,
         };
         crate::chains::extend(&mut summary, journal)?;
-        Ok(summary)
+        summary.leading_finding = summary.sections.iter().find_map(|section| section.findings.first().cloned());
+        Codes::open(journal)?.extend(&mut summary);
+        Ok(summary.compared())
     }
 
-    /// Several labelled runs as one table. Nothing is pooled: a name that two runs share gets each run's label.
+    /// Several labelled runs as one table, compared with the first one's baseline.
+    /// Nothing is pooled: a name that two runs share gets each run's label.
     ///
     /// # Panics
     /// If there is no run.
-    pub fn side_by_side(runs: Vec<(String, Self)>) -> Self {
+    pub fn side_by_side(mut runs: Vec<(String, Self)>) -> Self {
         fn gather<T: Clone>(
             runs: &[(String, Summary)],
             part: fn(&Summary) -> &IndexMap<String, T>,
@@ -148,115 +184,133 @@ impl Summary {
                 |label: &str, name: &String| if is_shared(name) { format!("{label}:{name}") } else { name.clone() };
             entries.map(|(label, (key, value))| (name(label, key), value.clone())).collect()
         }
+        if runs.len() == 1 {
+            return runs.remove(0).1;
+        }
         let (conditions, brains) = (gather(&runs, |run| &run.conditions), gather(&runs, |run| &run.brains));
         let first = &runs[0].1;
         let baseline = conditions.keys()[first.conditions.get_index_of(&first.baseline).unwrap_or(0)].clone();
-        let titles: indexmap::IndexSet<_> = runs.iter().map(|(_, run)| run.title.as_str()).collect();
-        let sections = runs.iter().flat_map(|(_, run)| run.sections.clone()).collect();
-        Self { sections, title: Vec::from_iter(titles).join("; "), baseline, conditions, brains }
+        let titles: IndexSet<_> = runs.iter().map(|(_, run)| run.title.as_str()).collect();
+        let (mut sections, mut missing_shards) = (Vec::new(), Vec::new());
+        for (label, run) in &runs {
+            let labelled =
+                |section: &Section| Section { title: format!("{label}: {}", section.title), ..section.clone() };
+            sections.extend(run.sections.iter().map(labelled));
+            missing_shards.extend(run.missing_shards.iter().map(|shard| format!("{shard} of {label}")));
+        }
+        let leading_finding =
+            runs.iter().find_map(|(label, run)| Some(format!("{label}: {}", run.leading_finding.as_ref()?)));
+        let (title, finding) = (Vec::from_iter(titles).join("; "), String::new());
+        Self { title, finding, baseline, missing_shards, conditions, brains, sections, leading_finding }.compared()
+    }
+
+    fn compared(mut self) -> Self {
+        let baseline = self.conditions.get(&self.baseline).map(|baseline| baseline.sample.clone());
+        for (name, arm) in &mut self.conditions {
+            let baseline = baseline.as_ref().filter(|_| *name != self.baseline);
+            arm.difference = baseline.and_then(|baseline| Comparison::of(&arm.sample, baseline));
+        }
+        Comparison::adjust(self.conditions.values_mut().filter_map(|arm| arm.difference.as_mut()));
+        Comparison::adjust(self.conditions.values_mut().filter_map(|arm| Some(&mut arm.fork.as_mut()?.effect)));
+        Self { finding: crate::finding::state(&self), ..self }
     }
 }
 
-impl ConditionTotals {
-    fn new(Condition { outline, replicates, .. }: &Condition) -> Self {
-        let replicate = |_| ReplicateTotals {
-            metrics: vec![Moments::default(); outline.metrics.len()],
-            lives: LifeTable::new(outline.rounds),
-        };
-        let replicates = (0..*replicates).map(replicate).collect();
-        Self { episodes: EpisodeCounts::default(), transcripts: HashSet::new(), replicates }
+fn samples(journal: &Journal, mut also: impl FnMut(&EpisodeLog)) -> Result<Vec<Sample>, JournalError> {
+    let mut samples = Sample::for_each(journal.manifest());
+    for log in journal.episodes() {
+        let log = log?;
+        samples[log.id.condition as usize].add(&log);
+        also(&log);
     }
+    Ok(samples)
+}
 
-    fn add(&mut self, log: &EpisodeLog, outline: &Outline) {
-        let replicate = &mut self.replicates[log.id.replicate as usize - 1];
-        match log.ending() {
-            Some(Ending::Complete(values)) => {
-                self.episodes.complete += 1;
-                for (metric, moments) in outline.metrics.iter().zip(&mut replicate.metrics) {
-                    values.get(&metric.name).into_iter().for_each(|value| moments.add(*value));
-                }
-            }
-            Some(Ending::Invalid) => self.episodes.invalid += 1,
-            None => self.episodes.pending += 1,
-        }
-        // Survivors answer more questions and so fail more often: dropping them would bias survival down.
-        if let Some((rounds, collapsed)) = log.outcome() {
-            replicate.lives.add(rounds, collapsed);
-        }
-        if matches!(log.ending(), Some(Ending::Complete(_))) || log.outcome().is_some() {
-            self.transcripts.insert(fingerprint(log));
-        }
-    }
-
-    fn summarise(self, outline: &Outline) -> ConditionSummary {
-        let metric = |(place, metric): (usize, &Metric)| {
-            let each: Vec<_> = self.replicates.iter().map(|totals| totals.estimate(place, metric.kind)).collect();
-            let estimate = over_replicates(&each, metric.kind);
-            let estimate = match metric.kind {
-                _ if self.transcripts.len() <= 1 => estimate.without_interval(),
-                MetricKind::SurvivalTime => estimate.within(Some(1.0), Some(outline.rounds.into())),
-                MetricKind::SurvivalRate => estimate.within(Some(0.0), Some(1.0)),
-                MetricKind::Mean | MetricKind::Rate => estimate.within(metric.min, metric.max),
+impl ConditionSummary {
+    fn of(sample: Sample) -> Self {
+        let (outline, horizon) = (&sample.condition.outline, sample.horizon());
+        let observed: Vec<_> = outline.metrics.iter().map(|metric| (metric, sample.observe(metric, horizon))).collect();
+        let metrics = |replicates: std::ops::Range<usize>| {
+            let estimate = |(metric, each): &(&Metric, Vec<Observed>)| {
+                let (min, max) = limits(metric, horizon);
+                (metric.name.clone(), Observed::estimate(&each[replicates.clone()]).within(min, max))
             };
-            (metric.name.clone(), estimate)
+            observed.iter().map(estimate).collect()
         };
-        ConditionSummary {
-            episodes: self.episodes,
+        let count = sample.replicates.len();
+        let by_replicate =
+            sample.replicates.iter().enumerate().filter(|_| count > 1).map(|(place, one)| ReplicateSummary {
+                episodes: one.episodes,
+                distinct_transcripts: one.distinct_transcripts(),
+                metrics: metrics(place..place + 1),
+            });
+        Self {
+            episodes: sample.replicates.iter().map(|replicate| replicate.episodes).sum(),
+            reask_rate: None,
+            replicates: count as u32,
+            distinct_transcripts: sample.distinct_transcripts(),
+            collapsed: outline.has_outcome().then(|| sample.life_tables().map(|table| table.collapsed()).sum()),
+            metrics: metrics(0..count),
+            survival: outline.has_outcome().then(|| Survival::of(&sample, &observed)),
+            by_replicate: by_replicate.collect(),
+            difference: None,
+            fork: None,
             details: IndexMap::new(),
-            replicates: self.replicates.len() as u32,
-            distinct_transcripts: self.transcripts.len(),
-            collapsed: outline.has_outcome().then(|| self.replicates.iter().map(|one| one.lives.collapsed()).sum()),
-            metrics: outline.metrics.iter().enumerate().map(metric).collect(),
+            sample: Arc::new(sample),
         }
     }
 }
 
-impl ReplicateTotals {
-    fn estimate(&self, place: usize, kind: MetricKind) -> Estimate {
-        match kind {
-            MetricKind::Mean => self.metrics[place].estimate(),
-            MetricKind::Rate => self.metrics[place].share(),
-            MetricKind::SurvivalTime => self.lives.restricted_mean(),
-            MetricKind::SurvivalRate => self.lives.rate(),
-        }
+impl Survival {
+    fn of(sample: &Sample, observed: &[(&Metric, Vec<Observed>)]) -> Self {
+        let curves: Vec<_> = sample.life_tables().map(|table| table.curve()).collect();
+        let mean = |round| curves.iter().map(|curve| curve.get(round).copied()).collect::<Option<Moments>>()?.mean();
+        let survival = || observed.iter().filter(|(metric, _)| is_survival(metric));
+        let censored = survival().next().map_or(0, |(_, each)| Observed::censored(each));
+        let bounds = survival().filter_map(|(metric, each)| Some((metric.name.clone(), Observed::bounds(each)?)));
+        let bounds = bounds.filter(|_| censored > 0).collect();
+        Self { horizon: sample.horizon(), curve: (0..).map_while(mean).collect(), censored, bounds }
     }
 }
 
-/// Episodes of one replicate share its training, so across replicates each counts as one observation.
-fn over_replicates(each: &[Estimate], kind: MetricKind) -> Estimate {
-    if let [only] = each {
-        return *only;
+impl EpisodeCounts {
+    /// All that the study plans.
+    pub fn total(self) -> u64 {
+        self.complete + self.invalid + self.pending
     }
-    let n = each.iter().map(|estimate| estimate.n).sum();
-    // A replicate whose survivors were all censored has no figure, and leaving it out would drop the longest lives.
-    if each.iter().any(|estimate| estimate.n > 0 && estimate.value.is_none()) {
-        return Estimate { n, ..Estimate::default() };
-    }
-    let means: Moments = each.iter().filter_map(|estimate| estimate.value).collect();
-    let (estimate, is_share) = (means.estimate(), matches!(kind, MetricKind::Rate | MetricKind::SurvivalRate));
-    Estimate { n, ..if is_share && estimate.low.is_none() { means.share() } else { estimate } }
 }
 
-/// Equal for episodes in which the same was said and done.
-fn fingerprint(log: &EpisodeLog) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    for entry in &log.entries {
-        match &entry.item {
-            Item::Exchange(exchange) => {
-                (exchange.seat, exchange.value()).hash(&mut hasher);
-                exchange.attempts.iter().for_each(|attempt| attempt.reply.text.hash(&mut hasher));
-                exchange.prompt.messages.iter().for_each(|message| message.lines.hash(&mut hasher));
-            }
-            Item::Event(Event::Series(_, value)) => value.hash(&mut hasher),
-            Item::Event(Event::SeatSeries(_, values)) => values.hash(&mut hasher),
-            Item::Event(Event::Said { text, .. }) => text.hash(&mut hasher),
-            Item::Event(Event::Collapsed(collapsed)) => collapsed.hash(&mut hasher),
-            Item::Event(Event::Joined(seat) | Event::Left(seat)) => seat.hash(&mut hasher),
-            Item::Event(Event::End(Ending::Complete(values))) => {
-                values.values().for_each(|value| value.to_bits().hash(&mut hasher));
-            }
-            Item::Event(Event::End(Ending::Invalid)) => {}
+impl std::iter::Sum for EpisodeCounts {
+    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
+        counts.fold(Self::default(), |sum, one| Self {
+            complete: sum.complete + one.complete,
+            invalid: sum.invalid + one.invalid,
+            pending: sum.pending + one.pending,
+        })
+    }
+}
+
+impl Asked {
+    fn add(&mut self, exchange: &Exchange) {
+        self.summary.questions += 1;
+        self.reasked += u64::from(exchange.attempts[0].reply.reading.is_err());
+        for reply in exchange.attempts.iter().map(|attempt| &attempt.reply) {
+            self.summary.replies += 1;
+            self.summary.input_tokens += reply.usage.unwrap_or_default().input;
+            self.summary.output_tokens += reply.usage.unwrap_or_default().output;
+            reply.valid_mass.into_iter().for_each(|mass| self.valid_mass.add(mass));
         }
     }
-    hasher.finish()
+
+    fn reask_rate(&self) -> Option<f64> {
+        (self.summary.questions > 0).then(|| self.reasked as f64 / self.summary.questions as f64)
+    }
+
+    fn summarise(self) -> BrainSummary {
+        BrainSummary {
+            reask_rate: self.reask_rate().unwrap_or(0.0),
+            valid_mass: self.valid_mass.mean(),
+            ..self.summary
+        }
+    }
 }

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use commonweal_sim::journal::{Condition, Ending, EpisodeLog, Event, Exchange, Item, Journal};
-use commonweal_sim::{Form, Outline, Value, as_written};
+use commonweal_sim::journal::{Branch, Condition, Ending, EpisodeLog, Event, Exchange, Item, Journal};
+use commonweal_sim::{Form, Outline, Seat, Value, as_written};
 
 use crate::OutputError;
 
@@ -40,7 +40,8 @@ pub fn write_transcript(
 
 fn write_episode(log: &EpisodeLog, condition: &Condition, prompts: bool, out: &mut dyn Write) -> io::Result<()> {
     let outline = &condition.outline;
-    let seats = outline.seats.iter().zip(&condition.seats).map(|(seat, brain)| format!("{seat}={brain}"));
+    let seats =
+        outline.seats.iter().enumerate().map(|(place, name)| format!("{name}={}", holders(condition, Seat(place))));
     writeln!(out, "seats: {}", printable(&seats.collect::<Vec<_>>().join(", ")))?;
     let mut round = 0;
     for entry in &log.entries {
@@ -59,6 +60,19 @@ fn write_episode(log: &EpisodeLog, condition: &Condition, prompts: bool, out: &m
         writeln!(out, "stopped by {}", printable(cause))?;
     }
     writeln!(out)
+}
+
+/// A seat's brain, and in a fork each later one with its first round.
+pub(crate) fn holders(condition: &Condition, seat: Seat) -> String {
+    let mut holder = condition.brain(seat, 1);
+    let mut words = holder.to_owned();
+    for Branch { round, .. } in &condition.branches {
+        let next = condition.brain(seat, *round);
+        if std::mem::replace(&mut holder, next) != next {
+            words += &format!(" then {next} from {} {round}", condition.outline.round_name);
+        }
+    }
+    words
 }
 
 fn write_exchange(exchange: &Exchange, outline: &Outline, prompts: bool, out: &mut dyn Write) -> io::Result<()> {

@@ -5,7 +5,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use commonweal_analysis::{Summary, Table, TranscriptOptions, export, write_transcript};
+use commonweal_analysis::{
+    PAGE_NAME, Summary, Table, TranscriptOptions, export, save_figures, save_page, write_transcript,
+};
+use commonweal_sim::journal::Shard;
 
 use super::print;
 use crate::error::unknown;
@@ -61,35 +64,69 @@ impl Show {
     }
 }
 
-/// Print the figures of one run, or of several side by side.
+/// Print the figures of one run, or of several side by side, and write report.html in the first.
 #[derive(Args)]
+#[command(after_help = "Examples:
+  commonweal report runs/first --figures figures
+  commonweal report runs/first runs/second --json
+  commonweal report runs/shard-*")]
 pub(super) struct Report {
-    /// The runs' folders
+    /// The runs' folders. The shards of a study count as one run
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Also save each figure there, as SVG and CSV
+    #[arg(long, value_name = "DIR")]
+    figures: Option<PathBuf>,
 }
 
 impl Report {
     pub fn execute(self, out: &mut dyn Write) -> Result<(), Error> {
-        let summarise = |folder: &PathBuf| Ok((folder.display().to_string(), Run::open(folder)?.summary()?));
-        let summary = Summary::side_by_side(self.runs.iter().map(summarise).collect::<Result<_, Error>>()?);
-        if self.json { print(out, format!("{:#}", serde_json::json!(summary))) } else { print(out, summary) }
+        let runs = Run::open_all(&self.runs)?;
+        runs.iter().for_each(warn_of_missing_shards);
+        let summarise = |run: &Run| Ok((run.folder().display().to_string(), run.summary()?));
+        let summary = Summary::side_by_side(runs.iter().map(summarise).collect::<Result<_, Error>>()?);
+        let printed =
+            if self.json { print(out, format!("{:#}", serde_json::json!(summary))) } else { print(out, &summary) };
+        leave_page(&summary, &runs);
+        if let Some(folder) = self.figures {
+            eprintln!("{} figures: {}", save_figures(&summary, &folder)?, folder.display());
+        }
+        printed
     }
 }
 
 /// What `run` and `fork` end with.
 pub(super) fn report_after_play(run: &Run, out: &mut dyn Write) -> Result<(), Error> {
-    print(out, run.summary()?)
+    let summary = run.summary()?;
+    let printed = print(out, &summary);
+    leave_page(&summary, std::slice::from_ref(run));
+    printed
+}
+
+/// A run in a read-only folder still has its figures, so a page that cannot be written is only a warning.
+fn leave_page(summary: &Summary, runs: &[Run]) {
+    let path = runs[0].folder().join(PAGE_NAME);
+    match save_page(summary, &runs.iter().map(Run::journal).collect::<Vec<_>>(), &path) {
+        Ok(()) => eprintln!("report: {}", path.display()),
+        Err(error) => eprintln!("warning: no {PAGE_NAME} was written: {error}"),
+    }
+}
+
+fn warn_of_missing_shards(run: &Run) {
+    for Shard { index, count } in run.journal().missing_shards() {
+        eprintln!("warning: shard {index}/{count} of the study in {} is missing", run.folder().display());
+    }
 }
 
 /// Print one of a run's tables as CSV.
 #[derive(Args)]
 pub(super) struct Export {
-    /// The run's folder
-    run: PathBuf,
+    /// The run's folder, or the folders of its shards
+    #[arg(required = true, value_name = "RUN")]
+    runs: Vec<PathBuf>,
     /// Which table
     #[arg(long, value_name = "NAME", value_parser = table_by_name())]
     table: Table,
@@ -102,6 +139,16 @@ fn table_by_name() -> impl TypedValueParser<Value = Table> {
 
 impl Export {
     pub fn execute(self, out: &mut dyn Write) -> Result<(), Error> {
-        Ok(export(Run::open(self.run)?.journal(), self.table, out)?)
+        match Run::open_all(&self.runs)?.as_slice() {
+            [run] => {
+                warn_of_missing_shards(run);
+                Ok(export(run.journal(), self.table, out)?)
+            }
+            runs => Err(Error::Input(format!(
+                "{} and {} are not shards of one study; export them one at a time",
+                runs[0].folder().display(),
+                runs[1].folder().display()
+            ))),
+        }
     }
 }

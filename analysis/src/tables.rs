@@ -1,0 +1,186 @@
+//! A summary's tables and notes, which the terminal and the page both show.
+
+use indexmap::IndexSet;
+
+use crate::stats::{Bounds, Difference, Estimate, Test};
+use crate::terminal::{figure, number, p_value};
+use crate::{Comparison, ConditionSummary, EpisodeCounts, Summary};
+
+/// Rows of cells, the header first.
+pub(crate) type Rows = Vec<Vec<String>>;
+
+/// A table with a column for each of some named things.
+struct Columns<'a, T> {
+    things: &'a [(&'a String, T)],
+    rows: Rows,
+}
+
+impl<'a, T> Columns<'a, T> {
+    fn new(corner: &str, things: &'a [(&'a String, T)]) -> Self {
+        let header = [corner.to_owned()].into_iter().chain(things.iter().map(|(name, _)| (*name).clone()));
+        Self { things, rows: vec![header.collect()] }
+    }
+
+    /// Adds a row, unless no column has anything in it.
+    fn row(&mut self, label: &str, cell: impl Fn(&T) -> Option<String>) {
+        let cells: Vec<_> = self.things.iter().map(|(_, thing)| cell(thing)).collect();
+        if cells.iter().any(Option::is_some) {
+            let cells = cells.into_iter().map(|cell| cell.unwrap_or_else(|| "-".into()));
+            self.rows.push([label.to_owned()].into_iter().chain(cells).collect());
+        }
+    }
+}
+
+impl Summary {
+    /// The conditions' own figures, `across` to a table.
+    pub(crate) fn condition_tables(&self, across: usize) -> Vec<Rows> {
+        self.conditions.iter().collect::<Vec<_>>().chunks(across).map(condition_rows).collect()
+    }
+
+    /// Each fork's effect, then each difference from the baseline.
+    pub(crate) fn difference_tables(&self, across: usize) -> Vec<Rows> {
+        let arms = || self.conditions.iter();
+        let forks: Vec<_> = arms().filter_map(|(name, arm)| Some((name, (arm, &arm.fork.as_ref()?.effect)))).collect();
+        let others: Vec<_> = arms().filter_map(|(name, arm)| Some((name, (arm, arm.difference.as_ref()?)))).collect();
+        let forks = forks.chunks(across).map(|group| {
+            let mut table = Columns::new("fork minus parent", group);
+            table.row("reached the fork", |(arm, _)| {
+                let (fork, round_name) = (arm.fork.as_ref()?, &arm.sample.condition.outline.round_name);
+                Some(format!("{} of {}, at {round_name} {}", fork.reached, arm.episodes.total(), fork.round))
+            });
+            difference_rows(table)
+        });
+        let corner = format!("minus {}", self.baseline);
+        let others = others.chunks(across).map(|group| difference_rows(Columns::new(&corner, group)));
+        forks.chain(others).filter(|rows| rows.len() > 1).collect()
+    }
+
+    pub(crate) fn brain_table(&self) -> Rows {
+        let header = ["brain", "questions", "asked again", "mass on valid answers"].map(String::from).to_vec();
+        let brains = self.brains.iter().map(|(name, brain)| {
+            let valid_mass = brain.valid_mass.map_or("-".into(), percent);
+            vec![name.clone(), brain.questions.to_string(), percent(brain.reask_rate), valid_mass]
+        });
+        [header].into_iter().chain(brains).collect()
+    }
+
+    /// What a reader needs to know to read the tables.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let any = |test: fn(&ConditionSummary) -> bool| self.conditions.values().any(test);
+        let comparisons = || {
+            let arms = self.conditions.values();
+            arms.flat_map(|arm| arm.fork.iter().map(|fork| &fork.effect).chain(&arm.difference))
+        };
+        let differences = || comparisons().flat_map(|comparison| comparison.metrics.values());
+        let tests: IndexSet<_> = differences().filter_map(|difference| difference.test).map(describe).collect();
+        let tests = format!("p-values are unadjusted, and come from {}.", Vec::from_iter(tests).join("; "));
+        let notes = [
+            (any(|arm| arm.metrics.values().any(|metric| metric.low.is_some())), "Brackets hold 95% intervals."),
+            (
+                any(|arm| arm.metrics.values().any(|metric| metric.value.is_some() && metric.low.is_none())),
+                "A figure has no interval where its episodes do not vary.",
+            ),
+            (
+                any(|arm| arm.replicates > 1),
+                "With several replicates, intervals are over the replicates' means, and allow for the draws they share.",
+            ),
+            (differences().any(|difference| difference.p.is_some()), &tests),
+            (
+                comparisons().any(|comparison| comparison.common_horizon.is_some()),
+                "Where horizons differ, survival is compared up to the shorter, and other metrics as they stand.",
+            ),
+            (
+                any(|arm| arm.collapsed.is_some()),
+                "survival_rate is the share that reach the last round, even if they collapse in it.",
+            ),
+            (
+                any(|arm| arm.episodes.invalid + arm.episodes.pending > 0),
+                "Survival figures censor invalid and pending episodes; other figures use complete episodes only.",
+            ),
+            (
+                differences().any(|difference| difference.dropped > 0),
+                "A difference that leaves pairs out may not equal the difference of the two figures.",
+            ),
+        ];
+        notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned()).collect()
+    }
+}
+
+fn condition_rows(group: &[(&String, &ConditionSummary)]) -> Rows {
+    let mut table = Columns::new("", group);
+    table.row("complete / invalid / pending", |arm| {
+        let EpisodeCounts { complete, invalid, pending } = arm.episodes;
+        Some(format!("{complete} / {invalid} / {pending}"))
+    });
+    table.row("asked again", |arm| arm.reask_rate.map(percent));
+    table.row("distinct transcripts", |arm| Some(arm.distinct_transcripts.to_string()));
+    table.row(BY_REPLICATE, |arm| list(arm.by_replicate.iter().map(|one| one.distinct_transcripts.to_string())));
+    if group.iter().any(|(_, arm)| arm.replicates > 1) {
+        table.row("replicates", |arm| Some(arm.replicates.to_string()));
+    }
+    table.row("collapsed", |arm| Some(arm.collapsed?.to_string()));
+    table.row("censored early", |arm| {
+        arm.survival.as_ref().filter(|survival| survival.censored > 0).map(|survival| survival.censored.to_string())
+    });
+    for name in group.iter().flat_map(|(_, arm)| arm.metrics.keys()).collect::<IndexSet<_>>() {
+        table.row(name, |arm| arm.metrics.get(name).map(figure));
+        table.row(BY_REPLICATE, |arm| list(arm.by_replicate.iter().filter_map(|one| one.metrics.get(name)).map(value)));
+        table.row(BOUNDS, |arm| arm.survival.as_ref()?.bounds.get(name).map(range));
+    }
+    table.rows
+}
+
+fn difference_rows(mut table: Columns<(&ConditionSummary, &Comparison)>) -> Rows {
+    table.row("pairing", |(_, comparison)| (!comparison.paired).then(|| "unpaired".into()));
+    table.row("common horizon", |(_, comparison)| Some(comparison.common_horizon?.to_string()));
+    for name in table.things.iter().flat_map(|(_, (_, comparison))| comparison.metrics.keys()).collect::<IndexSet<_>>()
+    {
+        let mut row = |label: &str, cell: fn(&Difference) -> Option<String>| {
+            table.row(label, |(_, comparison)| cell(comparison.metrics.get(name)?));
+        };
+        row(name, |one| Some(figure(&one.estimate) + &one.p.map_or(String::new(), |p| format!("  {}", p_value(p)))));
+        row(BY_REPLICATE, |all| list(all.replicates.iter().map(|one| value(&one.estimate))));
+        row(BOUNDS, |one| one.bounds.as_ref().map(range));
+        row("  left out", |one| {
+            let is_partial = one.dropped > 0 && one.estimate.value.is_some();
+            is_partial.then(|| format!("{} of {}", one.dropped, one.dropped + one.estimate.n))
+        });
+    }
+    table.rows
+}
+
+/// A label that starts with spaces belongs to the row above.
+const BY_REPLICATE: &str = "  by replicate";
+const BOUNDS: &str = "  worst to best case";
+
+fn list(items: impl Iterator<Item = String>) -> Option<String> {
+    const SHOWN: usize = 10;
+    let mut items: Vec<_> = items.collect();
+    if items.len() > SHOWN {
+        items[SHOWN] = format!("and {} more", items.len() - SHOWN);
+        items.truncate(SHOWN + 1);
+    }
+    (!items.is_empty()).then(|| items.join(", "))
+}
+
+fn value(estimate: &Estimate) -> String {
+    figure(&estimate.without_interval())
+}
+
+fn range(bounds: &Bounds) -> String {
+    format!("{} to {}", number(bounds.worst), number(bounds.best))
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+fn describe(test: Test) -> &'static str {
+    match test {
+        Test::PairedPermutation => "paired permutation tests",
+        Test::ReplicateMeans => "t-tests over replicates",
+        Test::LogRank => "log-rank tests (survival_time)",
+        Test::Fisher => "Fisher's exact tests (shares)",
+        Test::Welch => "Welch's tests",
+    }
+}

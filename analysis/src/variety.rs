@@ -1,0 +1,57 @@
+//! Whether episodes differ, or only stopped at different points of one transcript.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use commonweal_sim::journal::{Ending, EpisodeLog, Event, Item};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Variety {
+    longest: Vec<u64>,
+    has_parted: bool,
+}
+
+impl Variety {
+    /// A hash of all that was said and done up to each outcome, and up to the end of a complete episode.
+    /// It is empty for an episode that no figure rests on.
+    pub fn trail(log: &EpisodeLog) -> Vec<u64> {
+        let (mut hasher, mut trail) = (DefaultHasher::new(), Vec::new());
+        for entry in &log.entries {
+            hash(&entry.item, &mut hasher);
+            if matches!(entry.item, Item::Event(Event::Collapsed(_) | Event::End(Ending::Complete(_)))) {
+                trail.push(hasher.finish());
+            }
+        }
+        trail
+    }
+
+    pub fn add(&mut self, trail: &[u64]) {
+        self.has_parted |= self.longest.iter().zip(trail).any(|(ours, theirs)| ours != theirs);
+        if trail.len() > self.longest.len() {
+            self.longest = trail.to_vec();
+        }
+    }
+
+    /// Whether any two episodes differ in a part that both have played.
+    pub fn has_parted(&self) -> bool {
+        self.has_parted
+    }
+}
+
+fn hash(item: &Item, hasher: &mut impl Hasher) {
+    match item {
+        Item::Exchange(exchange) => {
+            (exchange.seat, exchange.value()).hash(hasher);
+            exchange.attempts.iter().for_each(|attempt| attempt.reply.text.hash(hasher));
+            exchange.prompt.messages.iter().for_each(|message| message.lines.hash(hasher));
+        }
+        Item::Event(Event::Series(_, value)) => value.hash(hasher),
+        Item::Event(Event::SeatSeries(_, values)) => values.hash(hasher),
+        Item::Event(Event::Said { text, .. }) => text.hash(hasher),
+        Item::Event(Event::Collapsed(collapsed)) => collapsed.hash(hasher),
+        Item::Event(Event::Joined(seat) | Event::Left(seat)) => seat.hash(hasher),
+        Item::Event(Event::End(Ending::Complete(values))) => {
+            values.values().for_each(|value| value.to_bits().hash(hasher))
+        }
+        Item::Event(Event::End(Ending::Invalid)) => {}
+    }
+}
