@@ -15,7 +15,7 @@ use super::op::{apply, with_values};
 use super::rope::Rotations;
 use crate::checkpoint::config::Config;
 use crate::error::Result;
-use crate::kernel::{Kernel, Multiply, PANEL, Patch, TILE_ROWS, fill_in_parallel};
+use crate::kernel::{Kernel, Multiply, PANEL, Patch, TILE_ROWS, Together, fill_in_parallel};
 
 /// The queries (rows times the heads that share a key) in a task.
 const QUERIES: usize = 4 * TILE_ROWS;
@@ -96,7 +96,7 @@ impl Attention<'_> {
         let heights: Vec<usize> = bands.iter().map(|(rows, _)| rows.len()).collect();
         let step = group * config.head_width;
         Ok(apply("attention", config.query_width(), qkv, None, |qkv, _| {
-            fill_in_parallel(&heights, config.query_width(), step, |patch| {
+            fill_in_parallel(&heights, config.query_width(), step, Together::Columns, |patch| {
                 let (rows, pages) = bands[patch.band];
                 let first = rows.iter().map(|row| self.first_visible(row).min(row.trunk)).min().unwrap_or(0);
                 let slots = first / PAGE * PAGE..rows[rows.len() - 1].slot() + 1;

@@ -9,14 +9,30 @@ use super::op::{apply, bands, map_rows};
 use crate::checkpoint::Tensors;
 use crate::checkpoint::layout::{Activation, Projection};
 use crate::error::Result;
-use crate::kernel::{Format, Kernel, Multiply, PANEL, Panels, Patch, TILE_ROWS, fill_in_parallel};
+use crate::kernel::{Format, Kernel, Multiply, PANEL, Panels, Patch, TILE_ROWS, Together, fill_in_parallel};
 
 /// The most rows in a task. Their activations stay in the second-level cache while the weights stream by.
 const BAND: usize = 22 * TILE_ROWS;
-/// The lines of a panel that all of a task's rows pass over while the next lines are fetched.
-const STRETCH: usize = 96;
-/// Enough to even out threads that run at different speeds.
-const TASKS_PER_THREAD: usize = 8;
+
+/// How a product is cut up. It affects speed only.
+#[derive(Clone, Copy)]
+struct Plan {
+    /// The lines of a panel that all of a task's rows pass over while the next lines are fetched.
+    stretch: usize,
+    tasks_per_thread: usize,
+}
+
+impl Plan {
+    fn for_rows(rows: usize) -> Self {
+        if rows <= 8 * TILE_ROWS {
+            // Memory is the limit, so each thread reads one unbroken stream, a little ahead of where it works.
+            Self { stretch: 64, tasks_per_thread: 1 }
+        } else {
+            // Arithmetic is the limit, so sums stay in registers, and spare tasks even out the threads.
+            Self { stretch: 1280, tasks_per_thread: 4 }
+        }
+    }
+}
 
 thread_local! {
     /// One panel's sums for a band of rows.
@@ -44,6 +60,7 @@ pub struct Linear {
 /// The operands of one call.
 struct Operands<'a> {
     left: &'a [u32],
+    plan: Plan,
     /// With each adapter's `x * down`.
     adapted: Vec<(&'a Adapted<'a>, Vec<f32>)>,
     residual: Option<&'a [f32]>,
@@ -84,11 +101,11 @@ impl Linear {
             kernel.encode(format, &input[row * depth..][..depth], words);
         });
         let adapted = adapted.iter().map(|adapted| (adapted, self.project_down(input, adapted))).collect();
-        let operands = Operands { left: &left, adapted, residual };
+        let operands = Operands { left: &left, plan: Plan::for_rows(rows), adapted, residual };
         let bands = bands(rows, rows.div_ceil(rows.div_ceil(BAND)).next_multiple_of(TILE_ROWS));
-        let cuts = (TASKS_PER_THREAD * rayon::current_num_threads()).div_ceil(bands.len());
-        let step = (self.weights.count() / cuts).max(1) * self.outputs_per_panel();
-        fill_in_parallel(&bands, self.outputs, step, |patch| {
+        let cuts = (operands.plan.tasks_per_thread * rayon::current_num_threads()).div_ceil(bands.len());
+        let step = self.weights.count().div_ceil(cuts) * self.outputs_per_panel();
+        fill_in_parallel(&bands, self.outputs, step, Together::Rows, |patch| {
             SUMS.with_borrow_mut(|sums| self.fill(&operands, &mut sums[..patch.rows.len() * PANEL], patch));
         })
     }
@@ -100,12 +117,18 @@ impl Linear {
     fn project_down(&self, input: &[f32], (rows, change): &Adapted<'_>) -> Vec<f32> {
         let depth = change.down.depth;
         let input = &input[rows.start * depth..];
-        fill_in_parallel(&bands(rows.len(), 2 * TILE_ROWS), change.down.count() * PANEL, PANEL, |patch| {
-            let mut sums = [0.0; 2 * TILE_ROWS * PANEL];
-            let panel = change.down.panel(patch.columns.start / PANEL);
-            self.add_f32(&input[patch.rows.start * depth..], depth, panel, &mut sums[..patch.rows.len() * PANEL]);
-            patch.out.into_iter().zip(sums.chunks(PANEL)).for_each(|(out, sums)| out.copy_from_slice(sums));
-        })
+        fill_in_parallel(
+            &bands(rows.len(), 2 * TILE_ROWS),
+            change.down.count() * PANEL,
+            PANEL,
+            Together::Rows,
+            |patch| {
+                let mut sums = [0.0; 2 * TILE_ROWS * PANEL];
+                let panel = change.down.panel(patch.columns.start / PANEL);
+                self.add_f32(&input[patch.rows.start * depth..], depth, panel, &mut sums[..patch.rows.len() * PANEL]);
+                patch.out.into_iter().zip(sums.chunks(PANEL)).for_each(|(out, sums)| out.copy_from_slice(sums));
+            },
+        )
     }
 
     fn add_f32(&self, left: &[f32], left_stride: usize, panel: &[u32], sums: &mut [f32]) {
@@ -126,7 +149,7 @@ impl Linear {
         let (kernel, rows) = (self.kernel, &patch.rows);
         for column in patch.columns.clone().step_by(self.outputs_per_panel()) {
             let panel = column / self.outputs_per_panel();
-            self.multiply_panel(operands.left, rows, panel, sums);
+            self.multiply_panel(operands, rows, panel, sums);
             for ((adapted, change), low) in &operands.adapted {
                 let (start, end) = (adapted.start.max(rows.start), adapted.end.min(rows.end));
                 if start < end {
@@ -154,16 +177,16 @@ impl Linear {
         }
     }
 
-    fn multiply_panel(&self, left: &[u32], rows: &Range<usize>, panel: usize, sums: &mut [f32]) {
+    fn multiply_panel(&self, operands: &Operands<'_>, rows: &Range<usize>, panel: usize, sums: &mut [f32]) {
         let Panels { format, depth, ref words } = self.weights;
         let (lines, left_stride) = (format.lines(depth), self.kernel.encoded_len(format, depth));
-        let stretch = lines.div_ceil(lines.div_ceil(STRETCH));
+        let stretch = lines.div_ceil(lines.div_ceil(operands.plan.stretch));
         for line in (0..lines).step_by(stretch) {
             let (now, later) = words[(panel * lines + line) * PANEL..].split_at(stretch.min(lines - line) * PANEL);
             self.kernel.multiply(Multiply {
                 format,
                 rows: rows.len(),
-                left: &left[rows.start * left_stride + line * (left_stride / lines)..],
+                left: &operands.left[rows.start * left_stride + line * (left_stride / lines)..],
                 left_stride,
                 panel: now,
                 out: sums,

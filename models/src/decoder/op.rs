@@ -2,7 +2,7 @@
 
 use candle_core::{CpuStorage, CustomOp1, CustomOp2, Layout, Result, Shape, Tensor, bail};
 
-use crate::kernel::{TILE_ROWS, fill_in_parallel};
+use crate::kernel::{TILE_ROWS, Together, fill_in_parallel};
 
 /// The rows in one task of an op that works row by row.
 const BAND: usize = 4 * TILE_ROWS;
@@ -43,7 +43,7 @@ pub fn with_values<T>(tensor: &Tensor, read: impl FnOnce(&[f32]) -> T) -> Result
 
 /// Makes a matrix row by row, in parallel.
 pub fn map_rows<T: Copy + Default + Send>(rows: usize, width: usize, fill: impl Fn(usize, &mut [T]) + Sync) -> Vec<T> {
-    fill_in_parallel(&bands(rows, BAND), width, width, |patch| {
+    fill_in_parallel(&bands(rows, BAND), width, width, Together::Rows, |patch| {
         patch.rows.zip(patch.out).for_each(|(row, out)| fill(row, out));
     })
 }

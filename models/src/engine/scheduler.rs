@@ -13,8 +13,8 @@ use crate::decoder::{PAGE, Page, PagePool, Row, Run, with_values};
 use crate::error::{Error, Result, contain};
 
 /// The rows in a step: enough that the weights' trip from memory is hidden, few enough for the processor's caches.
-const STEP_ROWS: usize = 528;
-const MAX_ACTIVE: usize = 256;
+const STEP_ROWS: usize = 264;
+const MAX_ACTIVE: usize = 192;
 /// How far down the queue a step looks for jobs that need not wait for a prefix.
 const LOOKAHEAD: usize = 256;
 /// A job waits for another's prompt if that saves it this many rows.

@@ -14,7 +14,7 @@ mod vector;
 use pulp::Arch;
 
 pub(crate) use panels::{Format, PANEL, Panels, Words, pair};
-pub(crate) use raw::{Patch, fill_in_parallel};
+pub(crate) use raw::{Patch, Together, fill_in_parallel};
 
 /// The rows of a register tile.
 pub(crate) const TILE_ROWS: usize = 6;

@@ -18,6 +18,13 @@ pub struct Patch<'a, T> {
     pub out: Vec<&'a mut [T]>,
 }
 
+/// Which patches are neighbours in the queue, and so tend to run on one core.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Together {
+    Rows,
+    Columns,
+}
+
 /// Makes a matrix from bands of `heights` rows, cut every `step` columns, with one parallel task for each patch.
 ///
 /// Each task zeroes its own patch, in its own core's cache; zeroing the whole matrix first would be a serial pass.
@@ -25,21 +32,24 @@ pub fn fill_in_parallel<T: Copy + Default + Send>(
     heights: &[usize],
     width: usize,
     step: usize,
+    together: Together,
     fill: impl Fn(Patch<'_, T>) + Sync,
 ) -> Vec<T> {
     let len = heights.iter().sum::<usize>().checked_mul(width).expect("a matrix that fits in memory");
     let mut matrix = Vec::with_capacity(len);
     let blank_rows = matrix.spare_capacity_mut()[..len].chunks_mut(width).map(|row| row.chunks_mut(step));
     let mut cutters: Vec<_> = blank_rows.collect();
-    let mut patches = Vec::new();
-    for column in (0..width).step_by(step) {
-        let mut row = 0;
-        for (band, height) in heights.iter().enumerate() {
-            let rows = row..row + height;
-            let blanks: Vec<_> = cutters[rows.clone()].iter_mut().flat_map(Iterator::next).collect();
-            row = rows.end;
-            patches.push((band, rows, column..width.min(column + step), blanks));
+    let mut patches = Vec::with_capacity(heights.len() * width.div_ceil(step));
+    let mut rows = 0..0;
+    for (band, height) in heights.iter().enumerate() {
+        rows = rows.end..rows.end + height;
+        for column in (0..width).step_by(step) {
+            let blanks: Vec<_> = cutters[rows.clone()].iter_mut().map(|row| row.next().unwrap_or_default()).collect();
+            patches.push((band, rows.clone(), column..width.min(column + step), blanks));
         }
+    }
+    if together == Together::Columns {
+        patches.sort_by_key(|(_, _, columns, _)| columns.start);
     }
     patches.into_par_iter().with_max_len(1).for_each(|(band, rows, columns, blanks)| {
         let out = blanks.into_iter().map(|blank| {

@@ -103,7 +103,7 @@ fn the_exponential_is_accurate() {
 
 #[test]
 fn patches_cover_the_matrix_once() {
-    let matrix = fill_in_parallel(&[2, 0, 3], 7, 3, |patch: Patch<'_, usize>| {
+    let matrix = fill_in_parallel(&[2, 0, 3], 7, 3, Together::Columns, |patch: Patch<'_, usize>| {
         for (row, out) in patch.rows.zip(patch.out) {
             out.iter_mut().zip(patch.columns.clone()).for_each(|(cell, column)| *cell += row * 7 + column);
         }
