@@ -142,7 +142,9 @@ impl Setting<'_> {
         if self.is_for_the_writer() {
             return false;
         }
-        if self.is_choice && self.after().first() != Some(&"that") && self.has_subject(before, None) {
+        // The option may be the verb itself, though not in "I accept that..." or "to accept would be...".
+        let is_verb = self.is_choice && !self.after().first().is_some_and(|next| among(next, "that is was would"));
+        if is_verb && self.has_subject(before, None) {
             return true;
         }
         if self.follows_decision_noun(before) {

@@ -33,7 +33,7 @@ pub fn scan(tokens: &[&str], torn: &str, parse: impl Fn(&[&str]) -> Option<(Mean
         if let Some(last) = mentions.last_mut() {
             let between = &tokens[last.end..start];
             let repeats = last.meaning == meaning && !between.iter().any(|token| among(token, "+ × x times plus"));
-            if joins(between) && !(repeats && !between.is_empty()) {
+            if (between.is_empty() || !repeats) && joins(between) {
                 meaning = Err(torn.into());
                 last.meaning = meaning.clone();
             }
