@@ -2,6 +2,7 @@
 
 #[cfg(feature = "api")]
 pub mod api;
+pub mod bayesian;
 #[cfg(feature = "local")]
 pub mod local;
 pub mod reader;

@@ -13,7 +13,7 @@ pub struct Script {
 
 impl Script {
     /// The names of the stock scripts that answer with the cue of the same name.
-    pub const STRATEGIES: [&str; 3] = ["sustainable", "greedy", "reciprocator"];
+    pub const STRATEGIES: [&str; 4] = ["sustainable", "greedy", "reciprocator", "echo"];
 
     /// A brain that answers with whatever `rule` returns: a number, an option's text, text, or an object for a record.
     pub fn new(name: &str, rule: impl Fn(&Request) -> Result<Value, Failure> + Send + Sync + 'static) -> Self {
@@ -42,7 +42,7 @@ impl Script {
     }
 }
 
-fn routine(request: &Request, script: &str) -> Result<Value, Failure> {
+pub(crate) fn routine(request: &Request, script: &str) -> Result<Value, Failure> {
     let no_rule = || Failure(format!("the script `{script}` has no rule for question `{}`", request.name()));
     request.find_cue("routine").cloned().ok_or_else(no_rule)
 }

@@ -15,6 +15,7 @@ mod terminal;
 mod transcript;
 mod variety;
 
+pub use chains::correlate_with_scores;
 pub use comparison::{Comparison, ForkEffect};
 pub use export::{Table, export};
 pub use report::{PAGE_NAME, save_figures, save_page};

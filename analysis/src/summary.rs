@@ -29,6 +29,9 @@ pub struct Summary {
     pub conditions: IndexMap<String, ConditionSummary>,
     /// Each brain that was asked anything.
     pub brains: IndexMap<String, BrainSummary>,
+    /// What analyses across conditions found, by the name of the analysis.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub details: IndexMap<Name, serde_json::Value>,
     /// Further findings, tables and plots, for people. Their numbers are in each condition's `details`.
     #[serde(skip)]
     pub sections: Vec<Section>,
@@ -159,6 +162,7 @@ impl Summary {
             missing_shards: journal.missing_shards().into_iter().map(shard).collect(),
             conditions: samples.into_iter().enumerate().map(condition).collect(),
             brains: brains.into_iter().map(|(name, asked)| (name.to_owned(), asked.summarise())).collect(),
+            details: IndexMap::new(),
             sections: Vec::new(),
             leading_finding: None,
         };
@@ -191,17 +195,25 @@ impl Summary {
         let first = &runs[0].1;
         let baseline = conditions.keys()[first.conditions.get_index_of(&first.baseline).unwrap_or(0)].clone();
         let titles: IndexSet<_> = runs.iter().map(|(_, run)| run.title.as_str()).collect();
-        let (mut sections, mut missing_shards) = (Vec::new(), Vec::new());
+        let (mut sections, mut missing_shards, mut details) = (Vec::new(), Vec::new(), IndexMap::new());
         for (label, run) in &runs {
             let labelled =
                 |section: &Section| Section { title: format!("{label}: {}", section.title), ..section.clone() };
             sections.extend(run.sections.iter().map(labelled));
+            details.extend(run.details.iter().map(|(name, found)| (format!("{label}:{name}").into(), found.clone())));
             missing_shards.extend(run.missing_shards.iter().map(|shard| format!("{shard} of {label}")));
         }
         let leading_finding =
             runs.iter().find_map(|(label, run)| Some(format!("{label}: {}", run.leading_finding.as_ref()?)));
         let (title, finding) = (Vec::from_iter(titles).join("; "), String::new());
-        Self { title, finding, baseline, missing_shards, conditions, brains, sections, leading_finding }.compared()
+        let mut all =
+            Self { title, finding, baseline, missing_shards, conditions, brains, details, sections, leading_finding };
+        let count = all.sections.len();
+        crate::chains::rank(&mut all);
+        if all.sections.len() > count {
+            all.leading_finding = all.sections[0].findings.first().cloned();
+        }
+        all.compared()
     }
 
     fn compared(mut self) -> Self {

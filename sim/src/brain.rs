@@ -186,7 +186,7 @@ impl Prompt {
         if self.is_raw() {
             return self.clone();
         }
-        let first = self.clone().lines(["", instruction]);
+        let first = if instruction.is_empty() { self.clone() } else { self.clone().lines(["", instruction]) };
         match retry {
             // Some servers refuse an empty message.
             Some((reply, complaint)) if reply.trim().is_empty() => first.line("").line(complaint),

@@ -235,6 +235,9 @@ pub struct Shape {
     /// Whether the value is an array with the probability of each of [`Form::options`], in place of a sample.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub probabilities: bool,
+    /// Whether the prompt says how to answer in its own words, and so is shown with no instruction added.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub verbatim: bool,
 }
 
 // Only checked shapes are compared, and their numbers are finite.
@@ -242,7 +245,7 @@ impl Eq for Shape {}
 
 impl From<Form> for Shape {
     fn from(form: Form) -> Self {
-        Self { form, reasoning: None, probabilities: false }
+        Self { form, reasoning: None, probabilities: false, verbatim: false }
     }
 }
 

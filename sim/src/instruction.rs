@@ -6,8 +6,12 @@ impl Shape {
     /// What a reply puts before a number or a choice.
     pub const ANSWER_LABEL: &str = "Answer:";
 
-    /// The last paragraph of a chat prompt, which says how to answer.
+    /// The last paragraph of a chat prompt, which says how to answer. A verbatim question has none.
     pub fn instruction(&self) -> String {
+        if self.verbatim { String::new() } else { self.how_to_answer() }
+    }
+
+    fn how_to_answer(&self) -> String {
         let (wanted, label) = (describe(&self.form), Self::ANSWER_LABEL);
         match (&self.form, self.reasoning) {
             (Form::Text { .. }, _) => format!("Reply in {wanted}."),
@@ -21,7 +25,7 @@ impl Shape {
 
     /// The message that asks again after a reply with this problem.
     pub(crate) fn ask_again(&self, problem: &str) -> String {
-        format!("That reply cannot be used: {problem}. {}", self.instruction())
+        format!("That reply cannot be used: {problem}. {}", self.how_to_answer())
     }
 }
 
@@ -32,7 +36,7 @@ fn describe(form: &Form) -> String {
             let none = if number.or_none { ", or none" } else { "" };
             match number.decimals {
                 0 => format!("a whole number from {min} to {max}{none}"),
-                places => format!("a number from {min} to {max} with {places} decimals{none}"),
+                places => format!("a number from {min} to {max} with up to {places} decimals{none}"),
             }
         }
         Form::Choice(options) => format!("one of: {}", options.join(", ")),

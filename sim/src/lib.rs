@@ -29,7 +29,7 @@ pub use seat::{Memory, Plan, Seat, SeatOf, Seats, Speaker, Utterance};
 pub use serde_json::Value;
 pub use stream::Stream;
 pub use text::{Text, one_line, shorten};
-pub use wording::Wording;
+pub use wording::{Template, Wording};
 
 /// The name of a question, series, metric or cue: usually a literal.
 pub type Name = std::borrow::Cow<'static, str>;

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::Name;
 
@@ -20,13 +22,16 @@ pub struct Outline {
     pub round_name: Name,
     /// The figures that a report gives, in order.
     pub metrics: Vec<Metric>,
+    /// Further analyses that apply to its series, by name, each with its parameters.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub analyses: IndexMap<Name, Value>,
 }
 
 impl Outline {
     /// A game of one round between these seats.
     pub fn new(seats: impl IntoIterator<Item: Into<String>>) -> Self {
         let seats = seats.into_iter().map(Into::into).collect();
-        Self { seats, rounds: 1, round_name: "round".into(), metrics: Vec::new() }
+        Self { seats, rounds: 1, round_name: "round".into(), metrics: Vec::new(), analyses: IndexMap::new() }
     }
 
     /// Allows up to `rounds` rounds, each called a `name`.
@@ -44,6 +49,12 @@ impl Outline {
     pub fn survival(self) -> Self {
         self.metric(Metric::new("survival_time", MetricKind::SurvivalTime))
             .metric(Metric::new("survival_rate", MetricKind::SurvivalRate))
+    }
+
+    /// Asks reports for a further analysis, such as `chains`.
+    pub fn analysis(mut self, name: impl Into<Name>, parameters: Value) -> Self {
+        self.analyses.insert(name.into(), parameters);
+        self
     }
 
     /// Whether its episodes can collapse.

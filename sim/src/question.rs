@@ -73,6 +73,12 @@ impl<T> Question<T> {
         Question { query: self.query, answer: PhantomData }
     }
 
+    /// Shows the prompt exactly as written, for wording that already says how to answer.
+    pub fn verbatim(mut self) -> Self {
+        self.query.shape.verbatim = true;
+        self
+    }
+
     /// Gives scripted brains a fact to act on. Models never see it.
     ///
     /// The stock scripts answer with the cue of their own name (`sustainable`, `greedy`, `reciprocator`), and with

@@ -10,15 +10,17 @@ use crate::Text;
 #[derive(Debug)]
 pub struct Wording(HashMap<String, Template>);
 
+/// One text with `{placeholders}`. Braces around anything but a name are plain text.
 #[derive(Debug)]
-struct Template {
+pub struct Template {
     /// Each placeholder, after the literal text that leads up to it.
     slots: Vec<(String, String)>,
     ending: Text,
 }
 
 impl Template {
-    fn parse(mut rest: &str) -> Self {
+    /// Finds the placeholders in a text.
+    pub fn parse(mut rest: &str) -> Self {
         let mut slots = Vec::new();
         let mut literal = String::new();
         while let Some((before, after)) = rest.split_once('{') {
@@ -36,6 +38,25 @@ impl Template {
             }
         }
         Self { slots, ending: (literal + rest).into() }
+    }
+
+    /// The names of its placeholders, in order.
+    pub fn placeholders(&self) -> impl Iterator<Item = &str> {
+        self.slots.iter().map(|(_, name)| name.as_str())
+    }
+
+    /// The text filled in, or the name of a placeholder that has no value.
+    pub fn fill(&self, values: &[(&str, &dyn Display)]) -> Result<Text, &str> {
+        if self.slots.is_empty() {
+            return Ok(self.ending.clone());
+        }
+        let mut text = String::with_capacity(256);
+        for (literal, placeholder) in &self.slots {
+            let (_, value) = values.iter().find(|(name, _)| name == placeholder).ok_or(placeholder.as_str())?;
+            text.push_str(literal);
+            write!(text, "{value}").expect("writing to a string cannot fail");
+        }
+        Ok((text + &self.ending).into())
     }
 }
 
@@ -60,18 +81,7 @@ impl Wording {
     /// If there is no such template, or one of its placeholders has no value.
     pub fn fill(&self, key: &str, values: &[(&str, &dyn Display)]) -> Text {
         let template = self.0.get(key).unwrap_or_else(|| panic!("wording: there is no template `{key}`"));
-        if template.slots.is_empty() {
-            return template.ending.clone();
-        }
-        let mut text = String::with_capacity(256);
-        for (literal, placeholder) in &template.slots {
-            let Some((_, value)) = values.iter().find(|(name, _)| name == placeholder) else {
-                panic!("wording: template `{key}` has no value for {{{placeholder}}}")
-            };
-            text.push_str(literal);
-            write!(text, "{value}").expect("writing to a string cannot fail");
-        }
-        (text + &template.ending).into()
+        template.fill(values).unwrap_or_else(|name| panic!("wording: template `{key}` has no value for {{{name}}}"))
     }
 }
 

@@ -3,7 +3,9 @@
 mod commons;
 
 use commonweal_agents::script::Script;
+use commonweal_agents::bayesian::Bayesian;
 use commonweal_scenarios::Trust;
+use commonweal_scenarios::elicit::Elicit;
 use include_dir::{Dir, include_dir};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +25,7 @@ pub(crate) fn add_to(lab: Lab) -> Lab {
             true => Ok(Script::fixed(amount)),
             false => Err("`amount` must be a finite number".into()),
         });
+    lab = lab.scenario::<Elicit>().brain("bayesian", Bayesian::script);
     for name in Script::STRATEGIES {
         lab = lab.brain(name, |NoSettings {}| Ok(Script::following(name)));
     }

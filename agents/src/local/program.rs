@@ -13,6 +13,7 @@ const TOKENS_PER_WORD: usize = 3;
 /// The model writes the reply that the instruction describes. Labels are put in its mouth.
 pub(super) fn write(shape: &Shape, prompt: &Prompt) -> Vec<Segment> {
     let label = Shape::ANSWER_LABEL;
+    let answer = |form, leads, stops| answer(form, shape.probabilities, leads, stops);
     match (&shape.form, shape.reasoning, prompt) {
         (Form::Record(fields), ..) => {
             let mut program = Vec::new();
@@ -32,8 +33,10 @@ pub(super) fn write(shape: &Shape, prompt: &Prompt) -> Vec<Segment> {
                 answer(form, &[" "], Vec::new()),
             ]
         }
-        (form, None, Prompt::Chat(_)) => vec![Segment::Force(label.into()), answer(form, &[" "], Vec::new())],
-        (form, None, Prompt::Raw(_)) => vec![answer(form, &[" ", ""], Vec::new())],
+        (form, None, Prompt::Chat(_)) if !shape.verbatim => {
+            vec![Segment::Force(label.into()), answer(form, &[" "], Vec::new())]
+        }
+        (form, None, _) => vec![answer(form, &[" ", ""], Vec::new())],
     }
 }
 
@@ -42,7 +45,7 @@ fn free(words: u32, stops: Vec<String>) -> Segment {
 }
 
 /// `leads` are what may come before a number or an option.
-fn answer(form: &Form, leads: &[&str], stops: Vec<String>) -> Segment {
+fn answer(form: &Form, probabilities: bool, leads: &[&str], stops: Vec<String>) -> Segment {
     let spellings = |option: &String| {
         let forms = match form {
             Form::Number(_) if option != "none" => spellings_of_number(option),
@@ -50,7 +53,9 @@ fn answer(form: &Form, leads: &[&str], stops: Vec<String>) -> Segment {
         };
         leads.iter().flat_map(|lead| forms.iter().map(move |form| format!("{lead}{form}"))).collect()
     };
-    match (form, form.options()) {
+    // A fraction is written digit by digit: weighing a list would count "0.333" for nothing, and cost far more.
+    let is_fraction = matches!(form, Form::Number(number) if number.decimals > 0);
+    match (form, form.options().filter(|_| probabilities || !is_fraction)) {
         (_, Some(options)) => Segment::Pick { options: options.iter().map(spellings).collect() },
         (Form::Number(number), None) => Segment::Spell(Arc::new(NumberLanguage(*number))),
         (Form::Text { words }, None) => free(*words, stops),

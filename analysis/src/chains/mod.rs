@@ -1,10 +1,152 @@
-//! What iterated-learning chains say about a prior.
+//! What iterated-learning chains say about a prior. It applies to any scenario that declares the analysis `chains`.
 
-use commonweal_sim::journal::{Journal, JournalError};
+mod convergence;
+mod distribution;
+mod mixing;
+mod personas;
+mod present;
+mod prior;
+mod ranking;
+mod regression;
+mod sample;
+mod scores;
+mod single_shot;
+#[cfg(test)]
+mod tests;
+
+use commonweal_sim::journal::{Condition, Journal, JournalError};
+use commonweal_sim::{EpisodeId, Seat};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use distribution::Distribution;
+use mixing::Mixing;
+use personas::Personas;
+use prior::Prior;
+pub use ranking::correlate_with_scores;
+pub(crate) use ranking::rank;
+use sample::{Chain, Parameters, Sample};
+use single_shot::Prediction;
 
 use crate::Summary;
+use crate::stats::{Estimate, Moments};
+
+/// The chains of one replicate of one condition. Replicates are different models, so they are never pooled.
+#[derive(Debug, Serialize)]
+struct Arm {
+    #[serde(skip)]
+    label: String,
+    /// The brain, with its replicate.
+    #[serde(skip)]
+    subject: String,
+    #[serde(skip)]
+    sample: Sample,
+    distribution: Distribution,
+    prior: Prior,
+    mixing: Mixing,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    single_shot: Vec<Prediction>,
+}
+
+impl Arm {
+    fn new(label: String, subject: String, sample: Sample) -> Self {
+        let prior = Prior::of(&sample);
+        let single_shot = single_shot::predictions(&sample, &prior);
+        Self {
+            label,
+            subject,
+            distribution: Distribution::of(&sample),
+            mixing: Mixing::of(&sample),
+            prior,
+            single_shot,
+            sample,
+        }
+    }
+
+    fn read(
+        journal: &Journal,
+        first: EpisodeId,
+        condition: &Condition,
+        parameters: Parameters,
+    ) -> Result<Self, JournalError> {
+        let chain = |number| Ok(Chain::read(&journal.episode(EpisodeId { number, ..first })?));
+        let chains = journal.manifest().numbers().map(chain).collect::<Result<_, JournalError>>()?;
+        let name =
+            |name: &str| if condition.replicates > 1 { format!("{name} #{}", first.replicate) } else { name.into() };
+        let sample = Sample { parameters, iterations: condition.outline.rounds as usize, chains };
+        Ok(Self::new(name(&condition.name), name(condition.brain(Seat(0), u32::MAX)), sample))
+    }
+
+    /// The mean ratings of the trustor's warmth and competence.
+    fn ratings(&self) -> Option<(f64, f64)> {
+        let (warmth, competence): (Vec<_>, Vec<_>) =
+            self.sample.chains.iter().filter_map(|chain| chain.ratings).unzip();
+        Moments::from_iter(warmth).mean().zip(Moments::from_iter(competence).mean())
+    }
+
+    fn metrics(&self) -> [(&'static str, Estimate); 5] {
+        let Self { distribution, prior, mixing, .. } = self;
+        [
+            ("sd", distribution.sd),
+            ("prior_mean", prior.mean),
+            ("prior_sd", prior.sd),
+            ("kl_human", distribution.kl_human),
+            ("r_hat", Estimate { value: mixing.r_hat, n: distribution.mean.n, ..Estimate::default() }),
+        ]
+    }
+}
 
 /// Adds the figures of every condition that declares chains.
-pub(crate) fn extend(_summary: &mut Summary, _journal: &Journal) -> Result<(), JournalError> {
+pub(crate) fn extend(summary: &mut Summary, journal: &Journal) -> Result<(), JournalError> {
+    let manifest = journal.manifest();
+    let mut arms = Vec::new();
+    for (place, condition) in (0..).zip(&manifest.conditions) {
+        let Some(parameters) = condition.outline.analyses.get("chains") else { continue };
+        let refuse = |error| JournalError::Damaged {
+            path: journal.folder().into(),
+            line: 1,
+            cause: format!("the analysis `chains`: {error}"),
+        };
+        let parameters = Parameters::deserialize(parameters).map_err(refuse)?;
+        let firsts = manifest.cohort(1).filter(|id| id.condition == place);
+        let replicates: Vec<_> =
+            firsts.map(|first| Arm::read(journal, first, condition, parameters.clone())).collect::<Result<_, _>>()?;
+
+        let figures = &mut summary.conditions[&condition.name];
+        for (place, (name, _)) in replicates[0].metrics().into_iter().enumerate() {
+            let each: Vec<_> = replicates.iter().map(|arm| arm.metrics()[place].1).collect();
+            figures.metrics.insert(name.into(), over_replicates(&each));
+        }
+        figures.details.insert("chains".into(), json!(replicates));
+        arms.extend(replicates);
+    }
+    if arms.is_empty() {
+        return Ok(());
+    }
+
+    let mut by_subject: IndexMap<&str, Vec<&Arm>> = IndexMap::new();
+    arms.iter().for_each(|arm| by_subject.entry(&arm.subject).or_default().push(arm));
+    let personas: IndexMap<_, _> =
+        by_subject.iter().filter_map(|(subject, arms)| Some((*subject, Personas::of(arms)?))).collect();
+    summary.sections.extend(personas.iter().map(|(subject, personas)| personas.section(subject)));
+    summary.sections.extend(arms.iter().map(Arm::section).chain([present::diagnostics(&arms)]));
+    if personas.is_empty() {
+        rank(summary);
+    } else {
+        summary.details.insert("personas".into(), json!(personas));
+    }
     Ok(())
+}
+
+/// A figure that one replicate lacks is missing for the whole condition.
+fn over_replicates(each: &[Estimate]) -> Estimate {
+    let n = each.iter().map(|estimate| estimate.n).sum();
+    match each {
+        [only] => *only,
+        _ => {
+            let values: Option<Moments> = each.iter().map(|estimate| estimate.value).collect();
+            Estimate { n, ..values.unwrap_or_default().estimate().within(Some(0.0), None) }
+        }
+    }
 }

@@ -1,0 +1,149 @@
+//! The prior behind the answers, from how they follow the evidence.
+//!
+//! With a Beta(a, b) prior, a Bayesian who sees y of n answers (a + y) / (a + b + n) on average, whether it samples
+//! its posterior or reports the mean. That is a line in y / n, and only a Beta prior gives a line. So its slope and
+//! intercept give the prior, and need no convergence.
+
+use serde::Serialize;
+
+use super::regression::{Fit, Row, least_squares};
+use super::sample::Sample;
+use crate::stats::Estimate;
+
+/// Clustered errors need this many chains to be trusted.
+const MIN_CHAINS: usize = 9;
+/// Less weight than this on the evidence is none to speak of, and so is this little on the prior.
+const LEAST_ON_EVIDENCE: f64 = 0.05;
+const LEAST_ON_PRIOR: f64 = 0.005;
+/// Scatter, as a multiple of a sampler's.
+const AVERAGES_BELOW: f64 = 0.25;
+const SAMPLES_WITHIN: std::ops::RangeInclusive<f64> = 0.6..=1.6;
+const NOISE_ABOVE: f64 = 3.0;
+/// A bend counts if it is this unlikely by chance, larger than rounding leaves, and this large beside the prior's pull.
+const BEND_P: f64 = 0.001;
+const BEND_LEAST: f64 = 0.003;
+const BEND_OVER_PULL: f64 = 0.25;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Verdict {
+    TooLittleData,
+    IgnoresEvidence,
+    /// It follows the evidence, but scatters far more than any Bayesian with that slope.
+    TooNoisy,
+    /// Its mean answer is not a line that a Beta prior could give.
+    NotBeta,
+    EchoesEvidence,
+    Samples,
+    Averages,
+    /// Its line is a Bayesian's, and its scatter is neither a sampler's nor an averager's.
+    Bayesian,
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct Prior {
+    pub verdict: Verdict,
+    pub mean: Estimate,
+    pub sd: Estimate,
+    /// The Beta shapes a and b.
+    pub shapes: Option<(f64, f64)>,
+    /// The slope, n / (a + b + n): 0 ignores the evidence and 1 echoes it.
+    pub evidence_weight: Estimate,
+    pub intercept: Option<f64>,
+    pub r_squared: Option<f64>,
+    /// The variance around the line over a sampler's: 1 samples and 0 averages.
+    pub scatter: Option<f64>,
+    /// The root mean square by which a quintic departs from the line, and the p-value of that departure.
+    pub bend: Option<f64>,
+    pub bend_p: Option<f64>,
+    pub transitions: usize,
+}
+
+impl Prior {
+    pub fn of(sample: &Sample) -> Self {
+        let rows: Vec<_> = sample.transitions().map(|(cluster, seen, y)| Row { cluster, x: [1.0, seen], y }).collect();
+        let mut prior = Self {
+            verdict: Verdict::TooLittleData,
+            mean: Estimate::default(),
+            sd: Estimate::default(),
+            shapes: None,
+            evidence_weight: Estimate::default(),
+            intercept: None,
+            r_squared: None,
+            scatter: None,
+            bend: None,
+            bend_p: None,
+            transitions: rows.len(),
+        };
+        let Some(line) = least_squares(&rows).filter(|fit| fit.clusters >= MIN_CHAINS) else { return prior };
+        let (intercept, weight, trials) = (line.coefficients[0], line.coefficients[1], sample.parameters.trials);
+        let average = |term: &dyn Fn(f64, f64) -> f64| {
+            rows.iter().map(|row| term(row.x[1], intercept + weight * row.x[1])).sum::<f64>() / rows.len() as f64
+        };
+        // The posterior has a + b + n = n / weight.
+        let sampler_variance = average(&|_, mean| (mean * (1.0 - mean)).max(0.0) / (trials / weight + 1.0));
+        let pull = average(&|seen, mean| (mean - seen).powi(2)).sqrt();
+        prior.evidence_weight = line.coefficient(1);
+        prior.intercept = Some(intercept);
+        prior.r_squared = line.r_squared;
+        prior.scatter = (weight > 1e-9 && sampler_variance > 0.0)
+            .then(|| line.residual_squares / rows.len() as f64 / sampler_variance);
+        (prior.bend, prior.bend_p) = bend(&rows, &line);
+        prior.verdict = prior.judge(intercept, weight, pull);
+        if matches!(prior.verdict, Verdict::Samples | Verdict::Averages | Verdict::Bayesian) {
+            (prior.mean, prior.sd, prior.shapes) = beta_behind(&line, trials);
+        }
+        prior
+    }
+
+    fn judge(&self, intercept: f64, weight: f64, pull: f64) -> Verdict {
+        let (low, high) = (self.evidence_weight.low.unwrap_or(weight), self.evidence_weight.high.unwrap_or(weight));
+        let scatter = self.scatter.unwrap_or(f64::INFINITY);
+        let is_bent = self.bend_p.is_some_and(|p| p < BEND_P)
+            && self.bend.is_some_and(|bend| bend > BEND_LEAST && bend > BEND_OVER_PULL * pull);
+        match () {
+            () if low <= 0.0 && high > 0.25 => Verdict::TooLittleData,
+            () if low <= 0.0 || weight < LEAST_ON_EVIDENCE => Verdict::IgnoresEvidence,
+            () if scatter > NOISE_ABOVE && self.r_squared.is_none_or(|explained| explained < 0.1) => {
+                Verdict::IgnoresEvidence
+            }
+            () if scatter > NOISE_ABOVE => Verdict::TooNoisy,
+            () if is_bent => Verdict::NotBeta,
+            () if high >= 1.0 && low < 0.95 => Verdict::TooLittleData,
+            () if high >= 1.0 || weight > 1.0 - LEAST_ON_PRIOR => Verdict::EchoesEvidence,
+            () if intercept <= 0.0 || intercept + weight >= 1.0 => Verdict::NotBeta,
+            () if scatter < AVERAGES_BELOW => Verdict::Averages,
+            () if SAMPLES_WITHIN.contains(&scatter) => Verdict::Samples,
+            () => Verdict::Bayesian,
+        }
+    }
+}
+
+fn bend(rows: &[Row<2>], line: &Fit) -> (Option<f64>, Option<f64>) {
+    let (least, most) =
+        rows.iter().fold((1.0f64, 0.0f64), |(least, most), row| (least.min(row.x[1]), most.max(row.x[1])));
+    let powers = |row: &Row<2>| {
+        let centred = (2.0 * row.x[1] - least - most) / (most - least);
+        Row { cluster: row.cluster, x: std::array::from_fn::<_, 6, _>(|power| centred.powi(power as i32)), y: row.y }
+    };
+    let Some(curve) = least_squares(&rows.iter().map(powers).collect::<Vec<_>>()) else { return (None, None) };
+    let bend = ((line.residual_squares - curve.residual_squares).max(0.0) / rows.len() as f64).sqrt();
+    (Some(bend), curve.wald_test(2).filter(|_| bend > 1e-7))
+}
+
+/// The prior's mean, SD and shapes, from a line that has 0 < intercept < 1 - slope < 1.
+pub(super) fn beta_behind(line: &Fit, trials: f64) -> (Estimate, Estimate, Option<(f64, f64)>) {
+    let (intercept, weight) = (line.coefficients[0], line.coefficients[1]);
+    let (mean, strength) = (intercept / (1.0 - weight), trials * (1.0 - weight) / weight);
+    let sd = (mean * (1.0 - mean) / (strength + 1.0)).sqrt();
+
+    let mean_gradient = [1.0 / (1.0 - weight), mean / (1.0 - weight)];
+    let sd_by_mean = sd * (1.0 - 2.0 * mean) / (2.0 * mean * (1.0 - mean));
+    let sd_by_weight = sd * trials / (2.0 * (strength + 1.0) * weight * weight);
+    let sd_gradient = [sd_by_mean * mean_gradient[0], sd_by_mean * mean_gradient[1] + sd_by_weight];
+    (
+        line.delta_method(mean, &mean_gradient).within(Some(0.0), Some(1.0)),
+        line.delta_method(sd, &sd_gradient).within(Some(0.0), Some(0.5)),
+        Some((mean * strength, (1.0 - mean) * strength)),
+    )
+}
