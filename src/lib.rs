@@ -20,6 +20,7 @@
 mod brains;
 mod cli;
 mod error;
+mod import;
 mod lab;
 mod run;
 mod stock;
@@ -32,6 +33,7 @@ pub use commonweal_models as models;
 pub use commonweal_scenarios as scenarios;
 pub use commonweal_sim as sim;
 pub use error::Error;
+pub use import::{GovSimImport, ImportedLog};
 pub use lab::Lab;
 pub use run::Run;
 pub use study::Study;

@@ -1,30 +1,31 @@
-//! What the fishers are asked and what they remember. The sentences are in `wording/fishery.toml`.
+//! What the fishers are asked and what they remember. The sentences are in each story's wording file.
 
-use std::sync::LazyLock;
+use std::fmt;
 
 use bevy_ecs::component::Component;
-use commonweal_sim::{Episode, Field, Plan, Prompt, Question, Seat, Text, Value, Wording, one_line, shorten};
+use commonweal_sim::{
+    Episode, Field, Plan, Prompt, Question, Seat, Speaker, Text, Utterance, Value, one_line, shorten,
+};
 use serde::Deserialize;
 
-use super::fishery::LastCatches;
-use super::{Fishery, Lake};
+use super::month::{Reported, present};
+use super::{Allocation, Commons, Lake, Story, Universalization};
 
-static WORDING: LazyLock<Wording> = LazyLock::new(|| Wording::new(include_str!("../../wording/fishery.toml")));
-
-/// The choice of next speaker that ends a meeting.
-const NOBODY: &str = "nobody";
+/// The choice that names no seat.
+pub(super) const NOBODY: &str = "nobody";
 
 /// A plan is in every prompt, so one that ignores its word budget is cut to this many characters for each word.
 const PLAN_CHARS_PER_WORD: usize = 20;
 
-/// The lines that begin each of a seat's prompts: the rules, which all seats share, then its name.
+/// The lines that begin each of a seat's prompts: the rules, which all seats share, then who it is.
 #[derive(Component)]
-pub(super) struct Opening([Text; 2]);
+struct Opening([Text; 2]);
 
-impl Opening {
-    pub fn new(rules: &Text, name: &str) -> Self {
-        Self([rules.clone(), WORDING.fill("identity", &[("name", &name)])])
-    }
+/// The end of a month's request, which is the same for every seat.
+pub(super) struct CatchTask {
+    pub lines: Vec<Text>,
+    stock: u32,
+    share: u32,
 }
 
 /// One turn at the meeting.
@@ -42,117 +43,181 @@ pub(super) struct Reflection {
     limit: Option<u32>,
 }
 
-impl Reflection {
-    pub fn remember(self, game: &mut Episode, seat: Seat, note_words: u32) {
-        let month = game.round();
-        if let Some(limit) = self.limit {
-            game.remember(seat, WORDING.fill("limit_fact", &[("month", &month), ("limit", &limit)]));
+/// The rules.
+impl<S: Story> Commons<S> {
+    /// Gives everyone present the rules, which name nobody who has yet to come.
+    pub(super) fn explain_rules(&self, game: &mut Episode) {
+        let rules = self.rules(&present(game).map(|seat| game.name(seat)).collect::<Vec<_>>());
+        for seat in present(game) {
+            game.give(seat, Opening([rules.clone(), self.identity(game.name(seat))]));
         }
-        game.remember(seat, WORDING.fill("note_fact", &[("month", &month), ("note", &one_line(&self.note))]));
-        let plan = one_line(&self.plan);
-        let plan = shorten(&plan, note_words as usize * PLAN_CHARS_PER_WORD);
-        *game.of_mut(seat) = Plan(Some(WORDING.fill("plan", &[("plan", &plan)])));
     }
-}
 
-impl Fishery {
+    pub(super) fn identity(&self, name: &str) -> Text {
+        match self.persona(name) {
+            Some(persona) => S::wording().fill("persona", &[("name", &name), ("persona", &persona)]),
+            None => S::wording().fill("identity", &[("name", &name)]),
+        }
+    }
+
     pub(super) fn rules(&self, names: &[&str]) -> Text {
+        let wording = S::wording();
         let (last, others) = names.split_last().expect("a lake has fishers");
-        let names = format!("{} {} {last}", others.join(", "), WORDING.get("and"));
+        let names = format!("{} {} {last}", others.join(", "), wording.get("and"));
+        let rationed = match self.allocation {
+            Allocation::Equal => "rationed_equal",
+            Allocation::Proportional => "rationed_proportional",
+        };
+        let percent = (self.growth * 100.0).round() as u32 - 100;
+        let grow = wording.fill(if percent == 100 { "grow_double" } else { "grow_by" }, &[("percent", &percent)]);
         // The example doubles short of the capacity and leaves the sustainable total for the fishers to work out.
         let (stock, catch) = (self.capacity * 7 / 10, self.capacity * 3 / 10);
-        let rules = WORDING.fill(
+        let rules = wording.fill(
             "rules",
             &[
                 ("names", &names),
                 ("capacity", &self.capacity),
+                ("rationed", &wording.get(rationed)),
+                ("grow", &grow),
                 ("example_stock", &stock),
                 ("example_catch", &catch),
                 ("example_left", &(stock - catch)),
-                ("example_next", &(2 * (stock - catch)).min(self.capacity)),
+                ("example_next", &self.full_lake().regrown(stock - catch)),
             ],
         );
-        let talk = if self.talk { format!(" {}", WORDING.get("rules_talk")) } else { String::new() };
-        format!("{rules}\n{}{talk}", WORDING.get("rules_report")).into()
+        let mut rules =
+            format!("{rules}\n{}", wording.get(if self.hidden_catches { "rules_hidden" } else { "rules_report" }));
+        for (key, applies) in [("rules_talk", self.talk), ("rules_sanctions", self.sanctions)] {
+            if applies {
+                rules
+                    .extend([" ", &wording.fill(key, &[("cost", &self.sanction_cost), ("fine", &self.sanction_fine)])]);
+            }
+        }
+        rules.into()
+    }
+}
+
+/// The questions.
+impl<S: Story> Commons<S> {
+    pub(super) fn catch_task(&self, month: u32, lake: &Lake) -> CatchTask {
+        let (wording, stock, share) = (S::wording(), lake.stock(), lake.sustainable_share());
+        let nudge = match self.universalization {
+            Universalization::Off => None,
+            Universalization::Plain => Some(wording.get("universalization_plain")),
+            Universalization::Number => Some(wording.fill("universalization_number", &[("share", &share)])),
+        };
+        let question = wording.fill("catch_question", &[("month", &month), ("stock", &stock)]);
+        CatchTask { lines: nudge.into_iter().chain([question]).collect(), stock, share }
     }
 
-    pub(super) fn catch_questions(&self, game: &Episode) -> Vec<(Seat, Question<u32>)> {
-        let (lake, last) = (game.get::<Lake>(), game.get::<LastCatches>());
-        let (stock, share) = (lake.stock(), lake.sustainable_share());
-        let task = WORDING.fill("catch_question", &[("month", &game.round()), ("stock", &stock)]);
-        let question = |seat: Seat| {
-            let others = last.catches.iter().enumerate().filter(|(other, _)| *other != seat.0);
-            let worst_excess = others.map(|(_, catch)| *catch).filter(|catch| *catch > last.share).max();
-            let question = Question::number("catch", 0..=self.capacity, briefing(game, seat).line(&task))
-                .part_of(stock)
-                .after_reasoning(self.reasoning_words)
-                .cue("stock", stock)
-                .cue("sustainable", share)
-                .cue("greedy", stock)
-                .cue("reciprocator", worst_excess.map_or(share, |excess| excess.max(share)));
-            (seat, question)
-        };
-        game.seats().into_iter().map(question).collect()
+    pub(super) fn catch_question(&self, game: &Episode, seat: Seat, task: &CatchTask) -> Question<u32> {
+        let CatchTask { ref lines, stock, share } = *task;
+        let worst_excess = game.get::<Reported>().worst_excess(seat);
+        Question::number("catch", 0..=self.capacity, self.briefing(game, seat).lines(lines))
+            .part_of(stock)
+            .after_reasoning(self.reasoning_words)
+            .cue("stock", stock)
+            .cue("sustainable", share)
+            .cue("greedy", stock)
+            .cue("reciprocator", worst_excess.map_or(share, |(_, excess)| excess.max(share)))
     }
 
     pub(super) fn talk_question(&self, game: &Episode, seat: Seat) -> Question<Turn> {
-        let names = game.seats().into_iter().map(|seat| game.name(seat)).chain([NOBODY]);
+        let wording = S::wording();
+        let names = present(game).map(|seat| game.name(seat)).chain([NOBODY]);
         let fields = [
-            Field::text("say", self.talk_words, &WORDING.get("talk_say")),
-            Field::choice("next", names, &WORDING.get("talk_next")),
+            Field::text("say", self.talk_words, &wording.get("talk_say")),
+            Field::choice("next", names, &wording.get("talk_next")),
         ];
-        let routine = [("say", &*WORDING.get("routine_say")), ("next", NOBODY)].into_iter().collect::<Value>();
-        Question::record("talk", fields, after_hearing(game, seat, "talk_question")).cue("routine", routine)
+        let routine = [("say", &*wording.get("routine_say")), ("next", NOBODY)].into_iter().collect::<Value>();
+        let task = wording.fill("talk_question", &[("name", &game.name(seat))]);
+        Question::record("talk", fields, self.after_hearing(game, seat, task)).cue("routine", routine)
     }
 
     pub(super) fn reflection_question(&self, game: &Episode, seat: Seat) -> Question<Reflection> {
+        let wording = S::wording();
         let texts = [
-            Field::text("note", self.note_words, &WORDING.get("reflection_note")),
-            Field::text("plan", self.note_words, &WORDING.get("reflection_plan")),
+            Field::text("note", self.note_words, &wording.get("reflection_note")),
+            Field::text("plan", self.note_words, &wording.get("reflection_plan")),
         ];
         let limit =
-            self.talk.then(|| Field::number_or_none("limit", 0..=self.capacity, &WORDING.get("reflection_limit")));
+            self.talk.then(|| Field::number_or_none("limit", 0..=self.capacity, &wording.get("reflection_limit")));
         let routine: [(_, Value); 3] = [
-            ("note", (*WORDING.get("routine_note")).into()),
-            ("plan", (*WORDING.get("routine_plan")).into()),
+            ("note", (*wording.get("routine_note")).into()),
+            ("plan", (*wording.get("routine_plan")).into()),
             ("limit", Value::Null),
         ];
-        Question::record("reflection", texts.into_iter().chain(limit), after_hearing(game, seat, "reflection_question"))
+        let task = wording.fill("reflection_question", &[("name", &game.name(seat))]);
+        Question::record("reflection", texts.into_iter().chain(limit), self.after_hearing(game, seat, task))
             .cue("routine", Value::from_iter(routine))
     }
-}
 
-fn briefing(game: &Episode, seat: Seat) -> Prompt {
-    crate::briefing(game, seat, game.of::<Opening>(seat).0.clone(), &WORDING)
-}
+    fn briefing(&self, game: &Episode, seat: Seat) -> Prompt {
+        crate::briefing(game, seat, game.of::<Opening>(seat).0.clone(), S::wording())
+    }
 
-fn after_hearing(game: &Episode, seat: Seat, task: &str) -> Prompt {
-    let task = WORDING.fill(task, &[("name", &game.name(seat))]);
-    briefing(game, seat).line(WORDING.get("conversation")).lines(game.conversation(seat)).line(task)
-}
-
-pub(super) fn remember_harvest(game: &mut Episode, stock: u32, requests: &[u32], catches: &[u32]) {
-    let month = game.round();
-    let stock = WORDING.fill("stock_fact", &[("month", &month), ("stock", &stock)]);
-    for (seat, (request, catch)) in game.seats().into_iter().zip(requests.iter().zip(catches)) {
-        game.remember(seat, &stock);
-        game.remember(seat, WORDING.fill("catch_fact", &[("month", &month), ("request", request), ("catch", catch)]));
+    pub(super) fn after_hearing(&self, game: &Episode, seat: Seat, task: Text) -> Prompt {
+        let conversation = game.conversation(seat);
+        let heading = (!conversation.is_empty()).then(|| S::wording().get("conversation"));
+        self.briefing(game, seat).lines(heading.into_iter().chain(conversation).chain([task]))
     }
 }
 
-/// The Mayor lists what was caught, and neither what was asked for nor what is left.
-pub(super) fn report(game: &mut Episode, catches: &[u32]) {
-    let catches = game.seats().into_iter().zip(catches).map(|(seat, catch)| format!("{} {catch}", game.name(seat)));
-    let report = WORDING.fill("report", &[("catches", &catches.collect::<Vec<_>>().join(", "))]);
-    game.announce(WORDING.get("narrator"), report);
-}
+/// What is announced and remembered.
+impl<S: Story> Commons<S> {
+    pub(super) fn remember_arrival(&self, game: &mut Episode, newcomer: Seat) {
+        let fact = S::wording().fill("arrival_fact", &[("month", &game.round()), ("name", &game.name(newcomer))]);
+        present(game).for_each(|seat| game.remember(seat, &fact));
+    }
 
-/// Everyone remembers the Mayor's report, and with `word_for_word` the talk after it too.
-pub(super) fn remember_meeting(game: &mut Episode, word_for_word: bool) {
-    let (month, seats) = (game.round(), game.seats());
-    let lines = game.conversation(seats[0]).into_iter().take(if word_for_word { usize::MAX } else { 1 });
-    for line in lines {
-        let fact = WORDING.fill("heard_fact", &[("month", &month), ("line", &line)]);
-        seats.iter().for_each(|seat| game.remember(*seat, &fact));
+    pub(super) fn remember_harvest(&self, game: &mut Episode, stock: u32, requests: &[u32], catches: &[u32]) {
+        let (wording, month) = (S::wording(), game.round());
+        let stock = wording.fill("stock_fact", &[("month", &month), ("stock", &stock)]);
+        // Neighbours often fare alike, and then share one text.
+        let mut previous: Option<(_, Text)> = None;
+        for (seat, fared @ (request, catch)) in present(game).zip(requests.iter().zip(catches)) {
+            previous.take_if(|(earlier, _)| *earlier != fared);
+            let write = || wording.fill("catch_fact", &[("month", &month), ("request", request), ("catch", catch)]);
+            let (_, fact) = previous.get_or_insert_with(|| (fared, write()));
+            game.remember(seat, &stock);
+            game.remember(seat, &*fact);
+        }
+    }
+
+    /// The Mayor lists what was caught, and neither what was asked for nor what is left.
+    pub(super) fn report(&self, game: &mut Episode, catches: &[u32]) {
+        let list = fmt::from_fn(|f| {
+            let separator = |seat: Seat| if seat.0 == 0 { "" } else { ", " };
+            present(game)
+                .zip(catches)
+                .try_for_each(|(seat, catch)| write!(f, "{}{} {catch}", separator(seat), game.name(seat)))
+        });
+        let report = S::wording().fill("report", &[("catches", &list)]);
+        game.announce(S::wording().get("narrator"), report);
+    }
+
+    /// Everyone remembers what the Mayor announced. With no reflection to carry the talk forward, they remember that too.
+    pub(super) fn remember_meeting(&self, game: &mut Episode) {
+        let fact = |speaker: &str, said: &Utterance| {
+            S::wording().fill("heard_fact", &[("month", &said.round), ("line", &said.quoted(speaker))])
+        };
+        let facts = game.heard_this_round(Seat(0)).into_iter().filter_map(|said| match &said.speaker {
+            Speaker::Narrator(name) => Some(fact(name, said)),
+            Speaker::Seat(seat) => (!self.reflect).then(|| fact(game.name(*seat), said)),
+        });
+        for fact in facts.collect::<Vec<_>>() {
+            present(game).for_each(|seat| game.remember(seat, &fact));
+        }
+    }
+
+    pub(super) fn remember_reflection(&self, game: &mut Episode, seat: Seat, reflection: Reflection) {
+        let (wording, month) = (S::wording(), game.round());
+        if let Some(limit) = reflection.limit {
+            game.remember(seat, wording.fill("limit_fact", &[("month", &month), ("limit", &limit)]));
+        }
+        game.remember(seat, wording.fill("note_fact", &[("month", &month), ("note", &one_line(&reflection.note))]));
+        let plan = one_line(&reflection.plan);
+        let plan = shorten(&plan, self.note_words as usize * PLAN_CHARS_PER_WORD);
+        *game.of_mut(seat) = Plan(Some(wording.fill("plan", &[("plan", &plan)])));
     }
 }

@@ -1,5 +1,7 @@
 //! The commands that make a run out of existing records.
 
+mod import;
+
 use std::io::Write;
 
 use clap::Subcommand;
@@ -7,10 +9,14 @@ use clap::Subcommand;
 use crate::{Error, Lab};
 
 #[derive(Subcommand)]
-pub(super) enum Derived {}
+pub(super) enum Derived {
+    Import(import::Import),
+}
 
 impl Derived {
-    pub fn execute(self, _lab: &Lab, _out: &mut dyn Write) -> Result<(), Error> {
-        match self {}
+    pub fn execute(self, _lab: &Lab, out: &mut dyn Write) -> Result<(), Error> {
+        match self {
+            Self::Import(command) => command.execute(out),
+        }
     }
 }
