@@ -133,7 +133,7 @@ impl Arm {
             ),
             RemembersStart => format!(
                 "The chains remember their beginning (slope on the start {dependence}), so `mean`, `sd` and `kl_human` \
-                 depend on the starting values. A fitted prior does not."
+                 depend on the starting values."
             ),
             Undetermined => {
                 "There are too few chains, steps or starting values to say whether the chains have mixed.".into()
@@ -154,11 +154,9 @@ impl Arm {
                 .skip(1)
                 .take(99)
         };
-        let mut layers = vec![
-            layer("answers", Mark::Bars(width), bars),
-            layer("human baseline", Mark::Dashed, curve(self.sample.parameters.human())),
-        ];
-        layers.extend(self.prior.shapes.map(|shapes| layer("fitted prior", Mark::Line, curve(shapes))));
+        let fitted = self.prior.shapes.map(|shapes| layer("fitted prior", Mark::Line, curve(shapes)));
+        let human = layer("human baseline", Mark::Dashed, curve(self.sample.parameters.human()));
+        let layers = [layer("answers", Mark::Bars(width), bars)].into_iter().chain(fitted).chain([human]).collect();
         let axes = ("share given back", "share of answers in 0.05");
         plot(format!("distribution-{}", self.label), format!("Elicited distribution, {}", self.label), axes, layers)
     }
@@ -190,7 +188,7 @@ impl Arm {
         }
         let path = |(start, steps): &(f64, Vec<Moments>)| {
             let means = [*start].into_iter().chain(steps.iter().filter_map(Moments::mean));
-            layer("chains from one start", Mark::Line, (0..).map(f64::from).zip(means))
+            layer("mean of the chains from one start", Mark::Line, (0..).map(f64::from).zip(means))
         };
         let title = format!("Mean answer by starting value, {}", self.label);
         plot(

@@ -92,6 +92,12 @@ impl Prior {
         prior.verdict = prior.judge(intercept, weight, pull);
         if matches!(prior.verdict, Verdict::Samples | Verdict::Averages | Verdict::Bayesian) {
             (prior.mean, prior.sd, prior.shapes) = beta_behind(&line, trials);
+            // A model that rounds errs alike whenever it sees the same total, which more chains do not average away.
+            let by_evidence = |row: &Row<2>| Row { cluster: (row.x[1] * trials).round() as usize, ..*row };
+            if let Some(line) = least_squares(&rows.iter().map(by_evidence).collect::<Vec<_>>()) {
+                let (mean, sd, _) = beta_behind(&line, trials);
+                (prior.mean, prior.sd) = (widened(prior.mean, mean), widened(prior.sd, sd));
+            }
         }
         prior
     }
@@ -119,6 +125,12 @@ impl Prior {
     }
 }
 
+fn widened(estimate: Estimate, other: Estimate) -> Estimate {
+    let end = |ends: [Option<f64>; 2], outer| ends.into_iter().flatten().reduce(outer);
+    let low = end([estimate.low, other.low], f64::min as fn(_, _) -> _);
+    Estimate { low, high: end([estimate.high, other.high], f64::max), ..estimate }
+}
+
 fn bend(rows: &[Row<2>], line: &Fit) -> (Option<f64>, Option<f64>) {
     let (least, most) =
         rows.iter().fold((1.0f64, 0.0f64), |(least, most), row| (least.min(row.x[1]), most.max(row.x[1])));
@@ -132,7 +144,7 @@ fn bend(rows: &[Row<2>], line: &Fit) -> (Option<f64>, Option<f64>) {
 }
 
 /// The prior's mean, SD and shapes, from a line that has 0 < intercept < 1 - slope < 1.
-pub(super) fn beta_behind(line: &Fit, trials: f64) -> (Estimate, Estimate, Option<(f64, f64)>) {
+fn beta_behind(line: &Fit, trials: f64) -> (Estimate, Estimate, Option<(f64, f64)>) {
     let (intercept, weight) = (line.coefficients[0], line.coefficients[1]);
     let (mean, strength) = (intercept / (1.0 - weight), trials * (1.0 - weight) / weight);
     let sd = (mean * (1.0 - mean) / (strength + 1.0)).sqrt();

@@ -82,8 +82,8 @@ impl Fit {
     pub fn delta_method(&self, value: f64, gradient: &[f64]) -> Estimate {
         let gradient = DVector::from_row_slice(gradient);
         let error = gradient.dot(&(&self.clustered * &gradient)).max(0.0).sqrt();
-        // An exact fit leaves only rounding, which is no measure of doubt.
-        Estimate::student(value, if error > 1e-10 { error } else { 0.0 }, self.clusters as u64)
+        // An exact fit to evidence that varies does pin the coefficients down, but only to within rounding.
+        Estimate::student(value, error.max(1e-12), self.clusters as u64)
     }
 
     /// The cluster-robust p-value for all coefficients from `first` on being zero.

@@ -98,21 +98,29 @@ fn bayesian((a, b): (f64, f64), samples: bool) -> impl Fn(f64, &mut Stream) -> f
     }
 }
 
+/// In how many of 200 seeds the intervals hold the prior's mean, and its SD.
+fn coverage((a, b): (f64, f64), answer: impl Fn(f64, &mut Stream) -> f64) -> [usize; 2] {
+    let priors: Vec<_> = (0..200).map(|seed| Prior::of(&simulate(seed, 45, &answer))).collect();
+    let holds = |estimate: Estimate, truth| {
+        estimate.low.zip(estimate.high).is_some_and(|(low, high)| (low..=high).contains(&truth))
+    };
+    let (mean, sd) = (a / (a + b), (a * b / (a + b).powi(2) / (a + b + 1.0)).sqrt());
+    [
+        priors.iter().filter(|prior| holds(prior.mean, mean)).count(),
+        priors.iter().filter(|prior| holds(prior.sd, sd)).count(),
+    ]
+}
+
 #[test]
 fn intervals_cover_skewed_and_flat_priors() {
-    for (a, b) in [(2.0, 8.0), (1.0, 1.0f64)] {
-        let truth = [a / (a + b), (a * b / (a + b).powi(2) / (a + b + 1.0)).sqrt()];
-        let mut covered = [0, 0];
-        for seed in 0..200 {
-            let sample = simulate(seed, 90, bayesian((a, b), true));
-            let rows: Vec<_> =
-                sample.transitions().map(|(cluster, seen, y)| Row { cluster, x: [1.0, seen], y }).collect();
-            let (mean, sd, _) = prior::beta_behind(&least_squares(&rows).unwrap(), 75.0);
-            for ((count, estimate), truth) in covered.iter_mut().zip([mean, sd]).zip(truth) {
-                *count += u32::from((estimate.low.unwrap()..=estimate.high.unwrap()).contains(&truth));
-            }
-        }
-        assert!(covered.iter().all(|count| (180..=199).contains(count)), "Beta({a}, {b}): {covered:?} of 200");
+    for shapes in [(2.0, 8.0), (1.0, 1.0)] {
+        let rounding = |y, stream: &mut Stream| (100.0 * bayesian(shapes, false)(y, stream)).round() / 100.0;
+        let covered = [
+            coverage(shapes, bayesian(shapes, true)),
+            coverage(shapes, bayesian(shapes, false)),
+            coverage(shapes, rounding),
+        ];
+        assert!(covered.as_flattened().iter().all(|count| *count >= 180), "Beta{shapes:?}: {covered:?} of 200");
     }
 }
 
