@@ -2,7 +2,7 @@
 
 use commonweal_sim::MetricKind;
 
-use crate::stats::{Difference, Test};
+use crate::stats::{Difference, Test, gap};
 use crate::terminal::{figure, number, p_value};
 use crate::{Comparison, ConditionSummary, EpisodeCounts, Summary};
 
@@ -78,7 +78,7 @@ impl Candidate<'_> {
     fn sentence(&self, sides: &str, from: &str) -> String {
         let Difference { estimate, p, p_holm, .. } = self.difference;
         let interval = match estimate.low.zip(estimate.high) {
-            Some((low, high)) => format!("95% interval {} to {}", number(low), number(high)),
+            Some((low, high)) => format!("95% interval of the difference {} to {}", number(low), number(high)),
             None => "no interval, since the difference does not vary".into(),
         };
         let claim = self.claim(sides);
@@ -121,7 +121,12 @@ impl Candidate<'_> {
             (Some(_), _) => format!(", which has another number of {rounds}"),
         };
         let direction = if self.value < 0.0 { "lower" } else { "higher" };
-        format!("{} was {}{unit} {direction} {sides}{horizon}", self.metric, number(self.value.abs()))
+        // The two figures are quoted only if they rest on the same episodes as their difference.
+        let is_whole = self.difference.dropped == 0 && self.comparison.common_horizon.is_none();
+        let level = self.arm.metrics.get(self.metric).and_then(|estimate| estimate.value).filter(|_| is_whole);
+        let levels =
+            level.map_or(String::new(), |ours| format!(", {} against {}", number(ours), number(gap(ours, self.value))));
+        format!("{} was {}{unit} {direction} {sides}{horizon}{levels}", self.metric, number(self.value.abs()))
     }
 
     fn pairs(&self) -> u64 {

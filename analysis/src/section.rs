@@ -24,6 +24,8 @@ pub struct Figure {
     pub x_label: String,
     /// The vertical axis.
     pub y_label: String,
+    /// A value that the vertical axis must reach, so that figures can share a scale.
+    pub y_reaches: Option<f64>,
     /// What is drawn. Layers with the same label share a colour and a place in the legend.
     pub layers: Vec<Layer>,
 }

@@ -1,6 +1,6 @@
 //! A summary's tables and notes, which the terminal and the page both show.
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::stats::{Bounds, Difference, Estimate, Test};
 use crate::terminal::{figure, number, p_value};
@@ -108,6 +108,11 @@ impl Summary {
 
 fn condition_rows(group: &[(&String, &ConditionSummary)]) -> Rows {
     let mut table = Columns::new("", group);
+    table.row("seats", |arm| {
+        let mut counts = IndexMap::<_, usize>::new();
+        arm.sample.condition.seats.iter().for_each(|brain| *counts.entry(brain).or_default() += 1);
+        list(counts.into_iter().map(|(brain, count)| format!("{count} {brain}")))
+    });
     table.row("complete / invalid / pending", |arm| {
         let EpisodeCounts { complete, invalid, pending } = arm.episodes;
         Some(format!("{complete} / {invalid} / {pending}"))

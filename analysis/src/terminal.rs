@@ -31,11 +31,9 @@ impl fmt::Display for Summary {
 
 pub(crate) fn figure(estimate: &Estimate) -> String {
     let Some(value) = estimate.value else { return "-".into() };
-    let places = places(value);
-    match estimate.low.zip(estimate.high) {
-        Some((low, high)) => format!("{value:.places$} [{low:.places$}, {high:.places$}]"),
-        None => number(value),
-    }
+    let Some((low, high)) = estimate.low.zip(estimate.high) else { return number(value) };
+    let places = places(value.abs().max((high - low).min(0.5)));
+    format!("{value:.places$} [{low:.places$}, {high:.places$}]")
 }
 
 pub(crate) fn number(value: f64) -> String {

@@ -1,5 +1,7 @@
 //! The plots that any scenario gets: its metrics, its series, its survival and its seats.
 
+use std::collections::HashMap;
+
 use commonweal_sim::{Name, Seat};
 use indexmap::IndexSet;
 
@@ -29,22 +31,17 @@ pub(super) fn sections(summary: &Summary) -> Vec<Section> {
     };
     let sections = [
         section(
-            "Trajectories",
+            "Over time",
             format!(
                 "A bold line is the mean over the episodes still being played, so it can rise when the worst drop out. \
                  Faint lines are single episodes, about the first {EXAMPLES} of each condition."
             ),
-            groups().flat_map(trajectories).collect(),
-        ),
-        section(
-            "Survival",
-            "Kaplan-Meier curves. Invalid and pending episodes count for as long as they were seen.".into(),
-            groups().map(survival).collect(),
+            groups().flat_map(|group| trajectories(group).into_iter().chain([survival(group)])).collect(),
         ),
         section(
             "By seat",
             "Means over the episodes still being played.".into(),
-            arms.iter().flat_map(|arm| by_seat(*arm)).collect(),
+            on_shared_scales(arms.iter().flat_map(|arm| by_seat(*arm)).collect()),
         ),
         section(
             "Metrics",
@@ -80,6 +77,7 @@ fn trajectories(arms: &[Arm]) -> Vec<Figure> {
             title: format!("{name} by {x_label}"),
             x_label,
             y_label: name.to_string(),
+            y_reaches: None,
             layers,
         }
     };
@@ -93,9 +91,10 @@ fn survival(arms: &[Arm]) -> Figure {
     };
     Figure {
         name: "survival".into(),
-        title: "Survival".into(),
+        title: "Survival (Kaplan-Meier)".into(),
         x_label: round_name(arms[0]),
         y_label: "share not collapsed".into(),
+        y_reaches: None,
         layers: arms.iter().map(curve).collect(),
     }
 }
@@ -114,9 +113,21 @@ fn by_seat(named @ (label, arm): Arm) -> impl Iterator<Item = Figure> {
             title: format!("{name} by seat: {label}{limit}"),
             x_label: round_name(named),
             y_label: name.to_string(),
+            y_reaches: None,
             layers: means.into_iter().enumerate().map(seat).collect(),
         }
     })
+}
+
+fn on_shared_scales(mut figures: Vec<Figure>) -> Vec<Figure> {
+    let mut tops = HashMap::new();
+    for figure in &figures {
+        for (_, y) in figure.layers.iter().flat_map(|layer| &layer.points) {
+            tops.entry(figure.y_label.clone()).and_modify(|top| *top = y.max(*top)).or_insert(*y);
+        }
+    }
+    figures.iter_mut().for_each(|figure| figure.y_reaches = tops.get(&figure.y_label).copied());
+    figures
 }
 
 fn metrics(arms: &[Arm]) -> Vec<Figure> {
@@ -138,6 +149,7 @@ fn metrics(arms: &[Arm]) -> Vec<Figure> {
             title: name.to_string(),
             x_label: String::new(),
             y_label: name.to_string(),
+            y_reaches: None,
             layers,
         }
     };

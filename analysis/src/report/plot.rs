@@ -117,8 +117,10 @@ fn draw_plot(area: &Area, figure: &Figure, layers: &[Layer], colour: &dyn Fn(&st
 
     let grouped = layers.iter().filter(|layer| layer.mark == Mark::Grouped).count() as f64;
     let (mut bars_drawn, bar_width) = (0.0, 0.84 / grouped);
-    let (behind, in_front): (Vec<_>, Vec<_>) = layers.iter().partition(|layer| layer.mark == Mark::Faint);
-    for layer in behind.into_iter().chain(in_front) {
+    let mut steps_left = layers.iter().filter(|layer| layer.mark == Mark::Step).count() as u32;
+    let mut back_to_front: Vec<_> = layers.iter().collect();
+    back_to_front.sort_by_key(|layer| (layer.mark != Mark::Faint, layer.mark == Mark::Dashed));
+    for layer in back_to_front {
         let colour = colour(&layer.label);
         match layer.mark {
             Mark::Bars(width) => draw_bars(&mut chart, layer, -width / 2.0..width / 2.0, colour.mix(0.55))?,
@@ -126,6 +128,16 @@ fn draw_plot(area: &Area, figure: &Figure, layers: &[Layer], colour: &dyn Fn(&st
                 let left = (bars_drawn - grouped / 2.0) * bar_width;
                 draw_bars(&mut chart, layer, left..left + bar_width, colour.into())?;
                 bars_drawn += 1.0;
+            }
+            Mark::Step if layer.points.len() > 1 => {
+                // Curves often run together, so each is narrower than the one beneath it.
+                steps_left -= 1;
+                let line = thinned(&layer.points);
+                let corners = line.windows(2).flat_map(|pair| [pair[0], (pair[1].0, pair[0].1), pair[1]]);
+                chart.draw_series(LineSeries::new(
+                    corners,
+                    colour.stroke_width(4 + (4 * steps_left).min(8 + steps_left)),
+                ))?;
             }
             _ => draw_marks(&mut chart, layer, colour)?,
         }
@@ -153,11 +165,8 @@ fn draw_marks(chart: &mut Chart, Layer { mark, points, .. }: &Layer, colour: RGB
         Mark::Dashed if points.len() > 1 => {
             chart.draw_series(DashedLineSeries::new(line, 14, 10, colour.stroke_width(4)))
         }
-        Mark::Step if points.len() > 1 => {
-            let corners = line.windows(2).flat_map(|pair| [pair[0], (pair[1].0, pair[0].1), pair[1]]);
-            chart.draw_series(LineSeries::new(corners, colour.mix(0.85).stroke_width(5)))
-        }
-        _ => chart.draw_series(dots(if points.len() > 50 { 4 } else { 9 }, colour.filled())),
+        _ if points.len() > 50 => chart.draw_series(dots(4, colour.mix(0.6).filled())),
+        _ => chart.draw_series(dots(9, colour.filled())),
     }?;
     Ok(())
 }
@@ -178,7 +187,8 @@ fn ranges(figure: &Figure, layers: &[Layer]) -> (Range<f64>, Range<f64>) {
     let xs =
         layers.iter().flat_map(|layer| layer.points.iter().flat_map(|(x, _)| [x - reach(layer), x + reach(layer)]));
     let (left, right) = extent(xs);
-    let (mut bottom, mut top) = extent(layers.iter().flat_map(|layer| &layer.points).map(|(_, y)| *y));
+    let (mut bottom, mut top) =
+        extent(layers.iter().flat_map(|layer| &layer.points).map(|(_, y)| *y).chain(figure.y_reaches));
     // Lengths are read from zero. So is anything else that comes near it, or that has no scale of its own.
     let has_lengths = layers.iter().any(|layer| matches!(layer.mark, Mark::Bars(_) | Mark::Grouped | Mark::Step));
     if has_lengths || top - bottom <= 1e-9 * top.abs() || (0.0..0.6 * top).contains(&bottom) {

@@ -13,6 +13,7 @@ pub use difference::{Difference, Test};
 pub use interval::{Estimate, Moments, wilson};
 pub use observed::{Bounds, Observed};
 pub use significance::{fisher_exact, holm, sign_flip};
+pub(crate) use spread::gap;
 pub use survival::{Life, LifeTable};
 
 /// Whether `ours` is a value recorded from scipy, statsmodels or lifelines.

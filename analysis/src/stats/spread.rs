@@ -91,7 +91,7 @@ fn quantile(t: &StudentsT) -> f64 {
 }
 
 /// `a` less `b`, or 0 if only rounding parts them.
-pub(super) fn gap(a: f64, b: f64) -> f64 {
+pub(crate) fn gap(a: f64, b: f64) -> f64 {
     if (a - b).abs() <= 1e-12 * a.abs().max(b.abs()) { 0.0 } else { a - b }
 }
 
