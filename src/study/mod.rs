@@ -28,9 +28,9 @@ pub struct Study {
     /// The file as written, for the line numbers of errors.
     text: String,
     /// The file with its overrides.
-    table: Table,
+    pub(crate) table: Table,
     /// What its paths are relative to.
-    folder: PathBuf,
+    pub(crate) folder: PathBuf,
     /// The keys that were overridden, which have no line.
     overridden: Vec<Vec<String>>,
     /// Each seat that is given another brain, with that brain's name or an adapter's folder.
@@ -125,7 +125,7 @@ impl Study {
     }
 
     /// The error for a problem, with its file, line and key.
-    fn refuse(&self, Problem { path, cause }: Problem) -> Error {
+    pub(crate) fn refuse(&self, Problem { path, cause }: Problem) -> Error {
         let is_overridden = self.overridden.iter().any(|key| path.starts_with(key));
         let place = match problem::line_of(&self.text, &path) {
             _ if is_overridden => ", as overridden".into(),
