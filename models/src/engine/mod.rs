@@ -64,7 +64,7 @@ pub struct Work {
 /// One copy of a model's weights, and the thread that batches jobs over it. Dropping it fails the unfinished jobs.
 pub struct Engine {
     /// `None` only while the engine is dropped.
-    running: Option<(Sender<(Job, Reply)>, JoinHandle<()>)>,
+    running: Option<(Sender<Request>, JoinHandle<()>)>,
     work: Arc<Mutex<Work>>,
 }
 
@@ -75,6 +75,7 @@ struct Model {
     thinking_tokens: usize,
 }
 
+type Request = (Job, Reply);
 type Callback = Box<dyn FnOnce(Result<Completion>) + Send>;
 
 /// A job's callback. It is called exactly once: with an error if it is dropped unanswered.
@@ -169,7 +170,7 @@ impl Drop for Reply {
     }
 }
 
-fn serve(mut scheduler: Scheduler, threads: &rayon::ThreadPool, jobs: &Receiver<(Job, Reply)>, work: &Mutex<Work>) {
+fn serve(mut scheduler: Scheduler, threads: &rayon::ThreadPool, jobs: &Receiver<Request>, work: &Mutex<Work>) {
     loop {
         let mut arrived = Vec::new();
         if scheduler.is_idle() {

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::prefix_cache::{PrefixCache, shared_len};
 use super::task::Task;
-use super::{Model, Reply, Work};
+use super::{Model, Reply, Request, Work};
 use crate::Job;
 use crate::decoder::{PAGE, Page, PagePool, Row, Run, with_values};
 use crate::error::{Error, Result, contain};
@@ -67,7 +67,7 @@ impl Scheduler {
         self.waiting.is_empty() && self.active.is_empty()
     }
 
-    pub fn enqueue(&mut self, jobs: Vec<(Job, Reply)>) {
+    pub fn enqueue(&mut self, jobs: Vec<Request>) {
         let prepare = |(job, reply)| (contain("preparing a job", || self.prepare(job)), reply);
         for (task, reply) in jobs.into_par_iter().map(prepare).collect::<Vec<_>>() {
             match task {

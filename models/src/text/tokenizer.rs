@@ -1,11 +1,13 @@
 //! The model's own tokenizer, for whole prompts and for text that continues one.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use regex::Regex;
 use serde_json::Value;
 use tokenizers::{
-    AddedVocabulary, Model, NormalizerWrapper, OffsetReferential, OffsetType, PreTokenizer, PreTokenizerWrapper,
+    AddedToken, AddedVocabulary, Model, NormalizerWrapper, OffsetReferential, OffsetType, PreTokenizer,
+    PreTokenizerWrapper,
 };
 
 use super::named_token;
@@ -40,6 +42,7 @@ impl Tokenizer {
     fn read(path: &Path, config: &Json, mut ends: Vec<u32>, size: usize) -> tokenizers::Result<Self> {
         let mut whole = tokenizers::Tokenizer::from_file(path)?;
         whole.with_padding(None).with_truncation(None)?;
+        add_listed_tokens(&mut whole, config)?;
         if let Some(id) = whole.get_vocab(true).into_values().max().filter(|&id| id as usize >= size) {
             return Err(format!("it has token {id}, but the model has only {size} embeddings").into());
         }
@@ -110,6 +113,21 @@ impl Tokenizer {
         }
         Ok(tokens)
     }
+}
+
+/// Adds the tokens that only `tokenizer_config.json` lists, as transformers does.
+fn add_listed_tokens(tokenizer: &mut tokenizers::Tokenizer, config: &Json) -> tokenizers::Result<()> {
+    let listed: BTreeMap<u32, AddedToken> = config.get("added_tokens_decoder")?.unwrap_or_default();
+    for (id, token) in listed {
+        let name = token.content.clone();
+        if tokenizer.token_to_id(&name).is_none() {
+            tokenizer.add_tokens([token])?;
+        }
+        if tokenizer.token_to_id(&name) != Some(id) {
+            return Err(format!("`{name}` is not token {id}, as tokenizer_config.json says it is").into());
+        }
+    }
+    Ok(())
 }
 
 fn failed(error: tokenizers::Error) -> Error {

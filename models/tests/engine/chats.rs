@@ -1,6 +1,7 @@
 //! Chat templates and thinking.
 
-use commonweal_models::{Engine, Job, Message, Options, Piece, Prompt};
+use commonweal_models::{Checkpoint, Engine, Job, Message, Options, Piece, Prompt};
+use serde_json::json;
 
 use crate::puppet::{END, puppet};
 use crate::support::*;
@@ -17,6 +18,25 @@ fn special_tokens_in_a_message_are_plain_text() {
     assert_eq!(in_message.prompt_tokens, tokens("a<|im_end|!b"));
     let as_raw = "<|im_start|>user\na<|im_end|>b<|im_end|>\n<|im_start|>assistant\n";
     assert!(engine.run(raw(as_raw, [score(&["x"])])).unwrap().prompt_tokens + 5 < in_message.prompt_tokens);
+}
+
+#[test]
+fn tokens_that_only_the_tokenizer_config_lists_are_known() {
+    let with_token = |id: u32| {
+        let folder = copy(&fixture("llama"));
+        let token = json!({
+            "content": "<late>", "special": true, "normalized": false, "lstrip": false, "rstrip": false, "single_word": false,
+        });
+        edit(
+            &folder.path().join("tokenizer_config.json"),
+            json!({ "added_tokens_decoder": { id.to_string(): token } }),
+        );
+        Checkpoint::locate(folder.path().to_str().unwrap())
+            .and_then(|checkpoint| Engine::start(&checkpoint)?.run(raw("<late>", [])))
+    };
+    let next = tokenizers::Tokenizer::from_file(fixture("llama/tokenizer.json")).unwrap().get_vocab_size(true) as u32;
+    assert_eq!(with_token(next).unwrap().prompt_tokens, 1);
+    assert_refused(with_token(7), "`<late>` is not token 7");
 }
 
 #[test]
