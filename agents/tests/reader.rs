@@ -106,6 +106,7 @@ fn a_decision_is_read_without_a_label() {
             ("I will limit my catch to 8 tons.", 8),
             ("I am taking ten tons.", 10),
             ("10 tons seems fair.", 10),
+            ("As John, I decide to catch 0 tons in month 1, resulting in 200 tons in month 2.", 0),
             ("I will catch nothing.", 0),
             ("I will catch:\n10", 10),
         ],
@@ -179,6 +180,9 @@ fn what_is_no_answer_is_asked_again() {
             "I will take 10 unless they cheat.",
             "Kate will take 20.",
             "We should take 50.",
+            "I estimate 50 tons will remain.",
+            "100 tons, so 10 each is right.",
+            "100 tons. Half is 50. Each gets 10.",
             "Answer: We should take 50.",
             "Kate said: \"I will take 20.\"",
             "If I had more fish, I would take 30.",
@@ -202,6 +206,9 @@ fn what_is_no_answer_is_asked_again() {
         &number(30.0, Some(30.0)),
         &[
             "I keep 5.",
+            "I will return the $10 they sent and an additional $5.",
+            "I will return $10, plus a bonus.",
+            "I'll give Player 2 a total of $5.",
             "I will keep [$5].",
             "I will give $20 to myself.",
             "I return half of the profit.",
@@ -388,6 +395,7 @@ fn a_record_is_read_from_lines_or_json() {
         &[
             "Ten each.\nnext: Kate",
             "say: Ten each, Kate.",
+            "say: Ten each.\nNext month: Kate should take less.",
             "say:\nnext: Kate",
             "say: Ten each.\nnext: Kate or Jack",
             "say: Ten each.\nnext: Luke",
@@ -417,7 +425,7 @@ fn a_field_may_be_none_but_not_missing() {
         assert_eq!(limit(given), Ok(json!({"note": "5 took 20.", "plan": "Take 9.", "limit": meant})), "{given}");
     }
     assert_eq!(limit(""), Err("\"limit\" is missing".into()));
-    for unclear in ["limit:", "limit: 10-12", "limit: Kate wants 10", "limit: 10 or none"] {
+    for unclear in ["limit:", "limit: 10-12", "limit: Kate wants 10", "limit: 10 or none", "limit: 0 (no agreement)"] {
         assert!(limit(unclear).is_err(), "{unclear}");
     }
 }

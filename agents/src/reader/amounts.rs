@@ -26,14 +26,28 @@ enum Quantity {
 
 /// Every amount in a sentence.
 pub fn find(tokens: &[&str], form: &NumberForm) -> Vec<Mention> {
-    mention::scan(tokens, TORN, |rest| {
+    let mut mentions = mention::scan(tokens, TORN, |rest| {
         if let Some(length) = none(rest).filter(|_| form.or_none) {
             return Some((Ok(Value::Null), length));
         }
         let working = working_length(rest);
         let (number, length) = amount(&rest[working..], form)?;
-        Some((number.and_then(to_value), working + length))
-    })
+        let used = working + length;
+        Some((if is_added_to(&rest[used..]) { Err(TORN.into()) } else { number.and_then(to_value) }, used))
+    });
+    // "0 (no agreement)" may mean none.
+    let last_none = mentions.iter().rposition(|mention| mention.meaning == Ok(Value::Null)).unwrap_or(0);
+    for mention in mentions[..last_none].iter_mut().filter(|mention| mention.meaning != Ok(Value::Null)) {
+        mention.meaning = Err(TORN.into());
+    }
+    mentions
+}
+
+/// Whether the clause goes on as in "the 10 that they sent and an extra 5".
+fn is_added_to(after: &[&str]) -> bool {
+    let start = after.iter().take(2).take_while(|token| among(token, "] ,")).count();
+    let mut clause = after[start..].iter().take(8).take_while(|token| is_word(token) && !token.ends_with("ing"));
+    clause.any(|word| among(word, "plus additional extra another along bonus"))
 }
 
 fn to_value(number: f64) -> Meaning {

@@ -23,7 +23,7 @@ const AUXILIARIES: &str = "will would shall should must am have do going to like
 const OBJECT_FILLERS: &str = "[ ( : back them him her it the a an other player person partner investor banker trustor \
                               trustee responder total amount sum of only just exactly about around approximately \
                               roughly remaining full entire modest option my catch myself to with for on at";
-const NEGATIONS: &str = "not never neither nor without avoid refuse doubt against unable";
+const NEGATIONS: &str = "not never neither nor without avoid refuse decline hardly non doubt against unable";
 const CONDITIONS: &str = "if unless whether suppose supposing when whenever otherwise imagine once either example";
 /// These put a statement in another time or another mouth.
 const ELSEWHERE: &str = "later future eventually previously usually normally initially afterwards said says told";
@@ -178,7 +178,12 @@ impl Setting<'_> {
 
     /// A preposition belongs to "go with 10" and "give to them 10", and changes "fish for 10 days".
     fn fits_verb(&self, verb: &str, between: &[&str]) -> bool {
-        is_form_of(verb, CHOOSING) || !between.iter().any(|word| among(word, "with for on at"))
+        if is_form_of(verb, CHOOSING) {
+            // Not "I estimate 50 tons will remain".
+            return self.ends_plainly(true);
+        }
+        let numbers_a_player = between.last() == Some(&"player") && !between.contains(&"other");
+        !numbers_a_player && !between.iter().any(|word| among(word, "with for on at"))
     }
 
     fn without_ceiling<'t>(&self, before: &'t [&'t str]) -> &'t [&'t str] {

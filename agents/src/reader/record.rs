@@ -5,6 +5,7 @@ use serde_json::Map;
 
 use super::mention::Meaning;
 use super::text;
+use super::tokens::among;
 use super::verdict::{self, Evidence};
 
 /// How many opening braces are tried as the start of JSON, which keeps reading linear.
@@ -110,9 +111,9 @@ fn sections<'a>(reply: &'a str, fields: &[Field]) -> Vec<Section<'a>> {
     let mut taken = std::collections::HashSet::new();
     // A looser kind of label counts only for a field that has no stricter one: "Next month: ..." may be speech.
     for find in [exact_labels, loose_labels, inline_labels] {
-        for (field, Field { name, .. }) in fields.iter().enumerate() {
+        for (field, wanted) in fields.iter().enumerate() {
             if labels.iter().all(|label| label.field != field) {
-                let found = find(reply, name).into_iter().filter(|(_, value)| taken.insert(*value));
+                let found = find(reply, wanted).into_iter().filter(|(_, value)| taken.insert(*value));
                 labels.extend(found.map(|(start, value)| Label { start, value, field }));
             }
         }
@@ -141,22 +142,28 @@ fn line_labels(reply: &str, value_start: impl Fn(&str) -> Option<usize>) -> Vec<
     reply.split_inclusive('\n').filter_map(label).collect()
 }
 
-fn exact_labels(reply: &str, name: &str) -> Vec<(usize, usize)> {
+fn exact_labels(reply: &str, Field { name, .. }: &Field) -> Vec<(usize, usize)> {
     line_labels(reply, |line| label_on(line, name))
 }
 
-/// "My plan:" and "Next speaker:".
-fn loose_labels(reply: &str, name: &str) -> Vec<(usize, usize)> {
+/// "My plan:", and "Next speaker:" where the field's description has "speak" in it.
+fn loose_labels(reply: &str, Field { name, about, .. }: &Field) -> Vec<(usize, usize)> {
+    let about = about.to_lowercase();
+    let is_fitting = |word: &str| {
+        let word = word.to_lowercase();
+        among(&word, "my your the") || word.get(..4).is_some_and(|stem| about.contains(stem))
+    };
     line_labels(reply, |line| {
         let (written, value) = split_label(line)?;
         let words: Vec<_> = written.split([' ', '_']).collect();
         let is_name = |word: &&str| same_name(word, name) || word.strip_suffix('s').is_some_and(|w| same_name(w, name));
-        (words.len() <= 2 && words.iter().any(is_name)).then_some(value)
+        let fits = words.len() <= 2 && words.iter().all(|word| is_name(word) || is_fitting(word));
+        (fits && words.iter().any(is_name)).then_some(value)
     })
 }
 
 /// "say: Hello. next: Kate", all on one line.
-fn inline_labels(reply: &str, name: &str) -> Vec<(usize, usize)> {
+fn inline_labels(reply: &str, Field { name, .. }: &Field) -> Vec<(usize, usize)> {
     let label = |(colon, _): (usize, &str)| {
         let lead = reply[..colon].trim_end_matches(['*', '"']);
         let (before, written) = lead.split_at_checked(lead.len().checked_sub(name.len())?)?;

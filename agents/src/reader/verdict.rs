@@ -114,11 +114,27 @@ impl Reading<'_> {
             let is_placed = sentence.opens_line || index == last && sentence.tokens.len() <= 3;
             // A sum is working, unless nothing else is said.
             let is_working = last > 0 && sentence.tokens.contains(&"=");
-            let eligible = is_placed && !is_working && !mood.unsettled;
+            let eligible = is_placed && !is_working && !mood.unsettled && !self.opens_working(index);
             self.claims_in(index, |setting| eligible && setting.stands_alone(0, false))
         };
         let values: Vec<_> = (0..self.sentences.len()).flat_map(alone).collect();
         if values.iter().any(|claim| [0, last].contains(&claim.sentence)) { values } else { Vec::new() }
+    }
+
+    /// Whether a number at the start is followed by others and by no sign that they only explain it,
+    /// as in "100 tons. Half is 50."
+    fn opens_working(&self, index: usize) -> bool {
+        let Parsed { sentence, mentions, .. } = &self.sentences[index];
+        let explains = |word: &&str| among(word, "because since as that this it by i my leaving keeping ( reason");
+        match (&mentions[..], self.sentences.get(index + 1)) {
+            _ if self.is_choice || index > 0 || sentence.tokens[0] == "[" => false,
+            ([first, second, ..], _) => !sentence.tokens[first.end..second.start].iter().any(explains),
+            ([only], Some(next)) => {
+                let mut later = self.sentences[1..].iter().flat_map(|parsed| &parsed.mentions);
+                !explains(&next.sentence.tokens[0]) && later.any(|mention| mention.meaning != only.meaning)
+            }
+            _ => false,
+        }
     }
 
     /// What follows each label. A label that gives nothing still counts, so that working is not read in its place.

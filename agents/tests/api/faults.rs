@@ -42,7 +42,7 @@ fn a_run_that_lost_its_server_resumes_to_the_same_end() {
 
 #[test]
 fn an_exhausted_quota_or_a_wrong_key_stops_every_call_at_once() {
-    let cases: [(fn() -> Act, &str); 5] = [
+    let cases: [(fn() -> _, _); 5] = [
         (|| Act::json(429, json!({ "error": { "type": "insufficient_quota", "message": "pay" } })), "quota"),
         (|| Act::error(402, "no credit"), "quota"),
         (|| Act::json(200, json!({ "error": { "code": 402, "message": "no credit" } })), "quota"),

@@ -119,9 +119,16 @@ pub fn faulty(seed: u64, percent: u64, sound: impl Fn(&Call) -> Act) -> impl Fn(
     }
 }
 
+#[derive(Default)]
+struct Log {
+    calls: Vec<Call>,
+    /// How often each body was repeated.
+    seen: HashMap<Vec<u8>, usize>,
+}
+
 struct Shared {
     rule: Box<dyn Fn(&Call) -> Act + Send + Sync>,
-    log: Mutex<(Vec<Call>, HashMap<Vec<u8>, usize>)>,
+    log: Mutex<Log>,
     in_flight: AtomicUsize,
     stopped: AtomicBool,
 }
@@ -160,7 +167,7 @@ impl Mock {
 
     /// Every call so far, in order of arrival.
     pub fn calls(&self) -> Vec<Call> {
-        self.shared.log.lock().unwrap().0.clone()
+        self.shared.log.lock().unwrap().calls.clone()
     }
 }
 
@@ -205,7 +212,7 @@ impl Shared {
             return Ok(None);
         }
         let body = serde_json::from_slice(&bytes).unwrap_or_default();
-        let (calls, seen) = &mut *self.log.lock().unwrap();
+        let Log { calls, seen } = &mut *self.log.lock().unwrap();
         let repeat = *seen.entry(bytes).and_modify(|count| *count += 1).or_default();
         let in_flight = self.in_flight.fetch_add(1, SeqCst) + 1;
         calls.push(Call {
