@@ -104,15 +104,17 @@ fn clustered_share(clusters: &[(f64, f64)]) -> Estimate {
     let share = clusters.iter().map(|(hits, _)| hits).sum::<f64>() / trials;
     let estimate = Estimate { value: (trials > 0.0).then_some(share), ..Estimate::default() };
     let Some(t) = StudentsT::new(0.0, 1.0, count - 1.0).ok() else { return estimate };
-    // The jackknife, because the usual sandwich is too small when clusters are few and unequal.
-    let without = |(hits, size): &(f64, f64)| (share * trials - hits) / (trials - size);
-    let variance = (count - 1.0) / count * clusters.iter().map(|one| (without(one) - share).powi(2)).sum::<f64>();
+    // The size if the texts of a cluster were fully alike. No interval needs to be wider than that one.
+    let least_size = trials * trials / clusters.iter().map(|(_, size)| size * size).sum::<f64>();
     let size = if share == 0.0 || share == 1.0 {
-        // Nothing shows how alike the texts of a cluster are, so they are taken to be fully alike.
-        trials * trials / clusters.iter().map(|(_, size)| size * size).sum::<f64>()
+        least_size
     } else {
-        let few_clusters = (Normal::standard().inverse_cdf(0.975) / t.inverse_cdf(0.975)).powi(2);
-        (share * (1.0 - share) / variance).min(trials) * few_clusters
+        let without = |(hits, size): &(f64, f64)| (share * trials - hits) / (trials - size);
+        let jackknife = (count - 1.0) / count * clusters.iter().map(|one| (without(one) - share).powi(2)).sum::<f64>();
+        let seen_size = (share * (1.0 - share) / jackknife).min(trials);
+        // A few clusters often miss the rare odd one, so the worst case gets the weight of one cluster.
+        let size = count / ((count - 1.0) / seen_size + 1.0 / least_size);
+        (size * (Normal::standard().inverse_cdf(0.975) / t.inverse_cdf(0.975)).powi(2)).max(least_size)
     };
     let (low, high) = wilson(share, size);
     Estimate { low: Some(low), high: Some(high), ..estimate }
@@ -125,8 +127,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn intervals_cover_when_episodes_differ_and_long_ones_weigh_more() {
-        for (episodes, power) in [(5, 1), (15, 1), (5, 4), (15, 4)] {
+    fn intervals_cover_when_episodes_differ_in_rate_and_in_length() {
+        for (episodes, power, most) in [(5, 1, 1000), (5, 4, 1000), (15, 1, 985), (15, 4, 985), (50, 4, 975)] {
             let covers = |seed: &u64| {
                 let mut stream = Stream::keyed(*seed, &[episodes], &[]);
                 let mut episode = |_| {
@@ -137,7 +139,8 @@ mod tests {
                 (estimate.low.unwrap()..=estimate.high.unwrap()).contains(&(1.0 / f64::from(power + 1)))
             };
             let covered = (0..1000).filter(covers).count();
-            assert!((900..=990).contains(&covered), "{covered} of 1000 with {episodes} episodes, power {power}");
+            println!("{episodes} episodes, power {power}: {covered} of 1000");
+            assert!((920..=most).contains(&covered), "{covered} of 1000 with {episodes} episodes, power {power}");
         }
     }
 
