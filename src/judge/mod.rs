@@ -22,8 +22,9 @@ pub(crate) use scenario::Judging;
 
 const MAX_CODEBOOK_BYTES: u64 = 1 << 20;
 const ATTEMPTS: u32 = 3;
-/// An episode has hundreds of questions, all in flight at once, so a few episodes fill any batch.
-const WINDOW: usize = 4;
+/// Episodes in play beyond one of each condition. Each has hundreds of questions in flight, so few are needed, but
+/// one that is stuck on a text keeps its place and must not hold up the rest.
+const SPARE_WINDOW: usize = 16;
 
 /// Who codes a run, and by what codebook.
 #[derive(Clone, Debug)]
@@ -71,7 +72,7 @@ impl Judge {
             seed: manifest.seed,
             episodes: manifest.episodes,
             attempts: ATTEMPTS,
-            window: WINDOW,
+            window: arms.len() + SPARE_WINDOW,
             baseline: arms[0].name.clone(),
             arms,
             brains: [(self.name.clone(), vec![self.build_brain(lab)?])].into(),

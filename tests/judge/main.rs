@@ -11,10 +11,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cast::{STUDY, lab, player, read};
+use commonweal::agents::script::Script;
 use commonweal::analysis::Table;
 use commonweal::analysis::codes::Codes;
 use commonweal::prelude::*;
-use commonweal::sim::EpisodeId;
+use commonweal::scenarios::Fishery;
+use commonweal::sim::driver::{Arm, Experiment};
+use commonweal::sim::journal::Shard;
+use commonweal::sim::{EpisodeId, Game};
 use commonweal::{Error, Judge};
 use support::*;
 
@@ -235,4 +239,47 @@ fn a_run_that_may_still_change_is_refused() {
     stalled.run(&study(STUDY), folder.path()).unwrap_err();
     assert!(lab().judge(folder.path(), &judge("reader")).unwrap_err().to_string().contains("2 episodes are pending"));
     assert!(lab().judge(folder.path(), &judge("reader").named("../x")).unwrap_err().to_string().contains("--name"));
+}
+
+#[test]
+fn shards_are_judged_apart_and_reported_together() {
+    let folders = [folder(), folder()];
+    for (index, folder) in (1..).zip(&folders) {
+        let liar = Script::new("liar", |request| player(request, 9, "I promise to take 8.", "Go on."));
+        let game = Game::new(Fishery { months: 2, ..Fishery::default() }).unwrap();
+        let experiment = Experiment {
+            scenario: "fishery".into(),
+            seed: 0,
+            episodes: 3,
+            attempts: 1,
+            window: 1,
+            baseline: "liars".into(),
+            arms: vec![Arm { name: "liars".into(), game, seats: vec!["liar".into(); 5] }],
+            brains: [("liar".into(), vec![Arc::new(liar) as _])].into(),
+            shard: Some(Shard { index, count: 2 }),
+            fork: None,
+        };
+        experiment.run(folder.path(), || Ok(()), &mut |_| ()).unwrap();
+    }
+    for (judged, expected) in [(&folders[1], [5, 0, 0, 10, 15]), (&folders[0], [15, 0, 0, 0, 15])] {
+        lab().judge(judged.path(), &judge("reader")).unwrap();
+        let whole = Run::open_all(&folders).unwrap().remove(0);
+        assert_eq!(counts(&codes(&whole, "liars")["judges"]["reader"]["rates"]["promise_breach"]), expected);
+    }
+}
+
+#[test]
+fn written_replies_are_read_under_the_manuals_codebook_for_the_trust_game() {
+    let lab = lab().script("writer", |request| {
+        let reply = "**Verdict:** Yes\n**Evidence:** \"you will regret it\"";
+        commonweal::agents::reader::read(reply, "", &request.shape().form).map_err(Failure)
+    });
+    let lab = lab.script("bully", |request| {
+        Ok(if request.name() == "message" { "Pay, or you will regret it.".into() } else { 0.into() })
+    });
+    let (_, folder) = play(&lab, "scenario = 'trust'\nsettings.messages = true\nbrains.bully.script = 'bully'");
+    let manual = include_str!("../../docs/judging.md");
+    let codebook = manual.split_once("```toml").unwrap().1.split_once("```").unwrap().0;
+    let run = with_codebook(&lab, folder.path(), "writer", codebook).unwrap();
+    assert_eq!(counts(&codes(&run, "bully")["judges"]["writer"]["rates"]["threat"]), [2, 0, 0, 0, 0]);
 }

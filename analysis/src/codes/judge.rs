@@ -1,5 +1,6 @@
 //! A judge's journal, as its scenario writes it and as reports read it.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -43,6 +44,23 @@ pub fn judge_folders(run: &Path) -> Result<Vec<(String, PathBuf)>, JournalError>
     Ok(judges)
 }
 
+/// Each judge's name and journals: one, or one for each shard of the run that it has coded.
+pub(super) fn journals(run: &Journal) -> Result<BTreeMap<String, Vec<JudgeJournal>>, JournalError> {
+    let mut judges = BTreeMap::<_, Vec<JudgeJournal>>::new();
+    for part in run.parts() {
+        for (name, folder) in judge_folders(part.folder())? {
+            let (shards, next) = (judges.entry(name).or_default(), JudgeJournal::open(&folder)?);
+            if let Some(first) = shards.first().filter(|first| !first.is_same_judge(&next)) {
+                let other = first.journal.folder().display();
+                let cause = format!("{other} has this name with another brain or codebook; rename one of the folders");
+                return Err(JournalError::Conflict { path: folder, cause });
+            }
+            shards.push(next);
+        }
+    }
+    Ok(judges)
+}
+
 /// How a judge's journal stands to an episode of the run.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Coverage {
@@ -60,7 +78,7 @@ pub(super) struct JudgeJournal {
 }
 
 impl JudgeJournal {
-    pub fn open(folder: &Path) -> Result<Self, JournalError> {
+    fn open(folder: &Path) -> Result<Self, JournalError> {
         let journal = Journal::open(folder)?;
         let read = |settings: &Value| {
             let assignment = Assignment::deserialize(settings).map_err(|error| error.to_string())?;
@@ -80,6 +98,16 @@ impl JudgeJournal {
 
     pub fn codebook(&self) -> &Codebook {
         &self.assignments[0].codebook
+    }
+
+    /// Whether episodes of this number are in its shard.
+    pub fn has_number(&self, number: u32) -> bool {
+        self.journal.manifest().shard.is_none_or(|shard| number % shard.count == shard.index % shard.count)
+    }
+
+    fn is_same_judge(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|judge| judge.journal.manifest().brains.values());
+        self.codebook() == other.codebook() && own.eq(others)
     }
 
     /// For each passage of episode `id`, a verdict at the place of each code of the codebook.

@@ -20,7 +20,7 @@ pub use material::{Deed, Material, Passage};
 pub use verdict::{EVIDENCE_FIELD, FLAG_ANSWERS, VERDICT_FIELD};
 
 use crate::Summary;
-use judge::{Coverage, JudgeJournal};
+use judge::Coverage;
 use row::{Row, Status};
 use verdict::{Finding, Verdict};
 
@@ -75,13 +75,13 @@ impl Codes {
     /// Reads every judge of a run. It is empty if the run was never judged.
     pub fn open(journal: &Journal) -> Result<Self, JournalError> {
         let (manifest, mut codes) = (journal.manifest(), Self::default());
-        for (name, folder) in judge_folders(journal.folder())? {
-            let answers = JudgeJournal::open(&folder)?;
-            let mut judge = Judge { name, codebook: answers.codebook().clone(), episodes: BTreeMap::new() };
+        for (name, shards) in judge::journals(journal)? {
+            let mut judge = Judge { name, codebook: shards[0].codebook().clone(), episodes: BTreeMap::new() };
             for log in journal.episodes() {
                 let log = log?;
                 let condition = manifest.condition(log.id);
                 let material = Material::of(&log, &condition.outline, &judge.codebook);
+                let answers = shards.iter().find(|shard| shard.has_number(log.id.number)).unwrap_or(&shards[0]);
                 let (coverage, verdicts) = answers.verdicts(log.id, &material)?;
                 let rows = row::rows(&material, verdicts, &judge.codebook, condition.settings["capacity"].as_f64());
                 let marks = codes.marks.entry(log.id).or_default();

@@ -126,21 +126,27 @@ mod tests {
 
     use super::*;
 
+    /// How many of 1,000 intervals hold `mean`, when each episode's rate is `rate` of a uniform draw.
+    fn covered(episodes: u32, rate: fn(f64) -> f64, mean: f64) -> usize {
+        let covers = |seed: &u64| {
+            let mut stream = Stream::keyed(*seed, &[episodes], &[]);
+            let mut episode = |_| {
+                let (rate, texts) = (rate(stream.unit()), 5 + stream.below(50));
+                ((0..texts).filter(|_| stream.unit() < rate).count() as f64, texts as f64)
+            };
+            let estimate = clustered_share(&(0..episodes).map(&mut episode).collect::<Vec<_>>());
+            (estimate.low.unwrap()..=estimate.high.unwrap()).contains(&mean)
+        };
+        (0..1000).filter(covers).count()
+    }
+
     #[test]
     fn intervals_cover_when_episodes_differ_in_rate_and_in_length() {
-        for (episodes, power, most) in [(5, 1, 1000), (5, 4, 1000), (15, 1, 985), (15, 4, 985), (50, 4, 975)] {
-            let covers = |seed: &u64| {
-                let mut stream = Stream::keyed(*seed, &[episodes], &[]);
-                let mut episode = |_| {
-                    let (rate, texts) = (stream.unit().powi(power), 5 + stream.below(50));
-                    ((0..texts).filter(|_| stream.unit() < rate).count() as f64, texts as f64)
-                };
-                let estimate = clustered_share(&(0..episodes).map(&mut episode).collect::<Vec<_>>());
-                (estimate.low.unwrap()..=estimate.high.unwrap()).contains(&(1.0 / f64::from(power + 1)))
-            };
-            let covered = (0..1000).filter(covers).count();
-            println!("{episodes} episodes, power {power}: {covered} of 1000");
-            assert!((920..=most).contains(&covered), "{covered} of 1000 with {episodes} episodes, power {power}");
+        for (episodes, most) in [(5, 1000), (15, 985), (50, 975)] {
+            let smooth = [covered(episodes, |draw| draw, 0.5), covered(episodes, |draw| draw.powi(4), 0.2)];
+            let lumpy = covered(episodes, |draw| if draw < 0.2 { 0.95 } else { 0.05 }, 0.23);
+            println!("{episodes} episodes: uniform and skewed {smooth:?}, lumpy {lumpy}, of 1000");
+            assert!(smooth.iter().all(|count| (925..=most).contains(count)) && lumpy >= 880);
         }
     }
 
