@@ -4,7 +4,7 @@ pub mod commons;
 pub mod elicit;
 mod trust;
 
-pub use commons::Fishery;
+pub use commons::{Fishery, Pasture, Pollution};
 pub use trust::Trust;
 
 use std::fmt::Display;
