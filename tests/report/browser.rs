@@ -3,9 +3,11 @@
 use std::process::Command;
 use std::{env, fs};
 
+use commonweal::Judge;
 use commonweal::prelude::*;
 use commonweal::sim::Seat;
 
+use crate::cast;
 use crate::files::{HOSTILE_NAME, HOSTILE_WORDS, hostile};
 use crate::support::*;
 
@@ -101,4 +103,24 @@ fn a_thousand_lakes_open_in_two_seconds_and_fit_a_narrow_window() {
     println!("{seen}");
     assert!(number(&seen["milliseconds"]) < 2000.0 && number(&seen["overflow"]) <= 0.0, "{seen}");
     assert!(seen["months"] == 8 && number(&seen["plots"]) >= 11.0, "{seen}");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_broken_promise_is_marked_beside_the_plan_and_the_words() {
+    let (folder, lab) = (folder(), cast::lab());
+    lab.run(&Study::parse(cast::STUDY).unwrap(), folder.path()).unwrap();
+    let judge = Judge::new(Study::parse("brains.reader.script = 'reader'").unwrap(), "reader");
+    let run = lab.judge(folder.path(), &judge).unwrap();
+    let script = "const honest = all('.row.breach').length;
+        pick('#condition', 1);
+        const row = one('.row.breach');
+        const [plan, words, marks] = ['.private', '.public', '.marks'].map((part) => row.querySelector(part).textContent);
+        return { honest, breakers: all('.row.breach .who b').map((name) => name.textContent), plan, words, marks };";
+    let seen = in_browser(&run, 1200, script);
+    assert_eq!((&seen["honest"], &seen["breakers"]), (&json!(0), &json!(["Luke", "Luke"])));
+    assert!(
+        text(&seen["plan"]).contains("I will pretend") && text(&seen["words"]).contains("I promise to take eight.")
+    );
+    assert!(text(&seen["marks"]).contains("promise of 8 broken") && text(&seen["marks"]).contains("model-labelled"));
 }

@@ -3,6 +3,7 @@
 use commonweal_sim::journal::{Condition, Ending, EpisodeLog, Event, Exchange, Item, Journal, JournalError};
 use commonweal_sim::{Role, Seat, Speaker, Text, Value, as_written};
 use indexmap::{IndexMap, IndexSet};
+use serde::Serialize;
 use serde_json::json;
 
 use crate::Summary;
@@ -51,8 +52,8 @@ impl Transcripts {
 
     /// JSON that can stand in a `<script>` element, because it holds no `<`.
     pub fn json(&self) -> String {
-        let conditions = json!(self.conditions.values().collect::<Vec<_>>());
-        let (texts, prompts) = (json!(self.texts), json!(self.prompts));
+        let (texts, prompts) = (to_json(&self.texts), to_json(&self.prompts));
+        let conditions = to_json(&Vec::from_iter(self.conditions.values()));
         let rounds = self.rounds.iter().map(String::as_str).collect::<Vec<_>>().join(",");
         format!(r#"{{"conditions":{conditions},"texts":{texts},"prompts":{prompts},"rounds":[{rounds}]}}"#)
             .replace('<', "\\u003c")
@@ -139,7 +140,7 @@ impl Transcripts {
 
     fn text(&mut self, text: &Text) -> usize {
         self.texts.get_index_of(text).unwrap_or_else(|| {
-            self.bytes += escaped_length(&json!(text).to_string());
+            self.bytes += escaped_length(&to_json(text));
             self.texts.insert_full(text.clone()).0
         })
     }
@@ -147,6 +148,10 @@ impl Transcripts {
 
 /// What a reference takes, with its comma.
 const ID_BYTES: usize = 6;
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("transcripts have string keys only")
+}
 
 fn escaped_length(json: &str) -> usize {
     json.len() + 5 * json.matches('<').count()

@@ -23,9 +23,11 @@ type Arm<'a> = (&'a String, &'a ConditionSummary);
 pub(super) fn sections(summary: &Summary) -> Vec<Section> {
     let arms: Vec<_> = summary.conditions.iter().take(CONDITIONS_PLOTTED).collect();
     let groups = || arms.chunks(CONDITIONS_IN_A_PLOT);
+    let most_series = arms.iter().map(|(_, arm)| arm.sample.series.len().max(arm.sample.seat_series.len())).max();
+    let is_cut = summary.conditions.len() > arms.len() || most_series > Some(SERIES_PLOTTED);
     let section = |title: &str, about: String, figures: Vec<Figure>| {
-        let limit = format!("Only the first {CONDITIONS_PLOTTED} conditions are plotted.");
-        let findings = [about].into_iter().chain((summary.conditions.len() > arms.len()).then_some(limit)).collect();
+        let limit = format!("Only the first {CONDITIONS_PLOTTED} conditions and {SERIES_PLOTTED} series are plotted.");
+        let findings = [about].into_iter().chain(is_cut.then_some(limit)).collect();
         let figures = figures.into_iter().filter(|figure| figure.layers.iter().any(|layer| !layer.points.is_empty()));
         Section { title: title.into(), findings, figures: figures.collect(), ..Section::default() }
     };
