@@ -1,19 +1,26 @@
 //! The point at which steering and capture meet the decoder.
 
+use std::ops::Range;
+
 /// Reads or changes the residual stream of one job.
 ///
 /// The prefix cache shares work between jobs whose hooks have equal hashes, so a change to a row may depend only on
-/// the hash, the layer, the row's position and the row itself.
+/// the hash, the layer, the row's position and the row itself, and on the prompt's length if the hook says so.
 pub trait Hook: Send + Sync {
-    /// A hash of everything that determines what this hook does to a row.
+    /// A hash of everything that determines what this hook does to a row. It is empty if the hook only reads.
     fn content_hash(&self) -> &str;
 
     /// Called after every block, with some of the job's rows. A position may be shown more than once; the last
     /// showing that is not hypothetical is the one that stands.
     fn after_block(&self, output: BlockOutput<'_>);
 
-    /// Whether the job must be computed from its first token, so that no position is skipped as cached.
-    fn needs_every_position(&self) -> bool {
+    /// The positions that must be computed and shown, even if they are cached or nothing else needs them.
+    fn must_see(&self, _prompt_tokens: usize) -> Range<usize> {
+        0..0
+    }
+
+    /// Whether what it does to a row depends on [`BlockOutput::prompt_tokens`].
+    fn depends_on_prompt_length(&self) -> bool {
         false
     }
 }
@@ -30,6 +37,8 @@ pub struct BlockOutput<'a> {
     pub layer: usize,
     /// The position of each row in the job's context.
     pub positions: &'a [usize],
+    /// The length of the job's prompt. Later positions are the reply.
+    pub prompt_tokens: usize,
     /// Whether the rows belong to options that are being scored, and not to the context itself.
     pub hypothetical: bool,
     /// The number of values in a row.

@@ -23,6 +23,7 @@ mod error;
 mod hook;
 mod job;
 mod kernel;
+pub mod steering;
 mod text;
 
 pub use adapter::Adapter;

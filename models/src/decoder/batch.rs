@@ -36,6 +36,7 @@ pub struct Run<'a> {
     pub pages: &'a mut [Arc<Page>],
     pub adapter: Option<&'a Adapter>,
     pub hooks: &'a [Arc<dyn Hook>],
+    pub prompt_tokens: usize,
     /// Set by the decoder if a hook fails.
     pub failure: Option<Error>,
 }

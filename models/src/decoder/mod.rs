@@ -171,8 +171,9 @@ fn run_hooks(stream: Tensor, layer: usize, runs: &mut [Run<'_>]) -> Result<Tenso
                 let rows = rest.split_off_mut(..alike.len() * width).unwrap_or_default();
                 let positions: Vec<usize> = alike.iter().map(Row::position).collect();
                 let hypothetical = !alike[0].branch.is_empty();
+                let (positions, prompt_tokens) = (&positions[..], run.prompt_tokens);
                 for hook in run.hooks {
-                    hook.after_block(BlockOutput { layer, positions: &positions, hypothetical, width, rows });
+                    hook.after_block(BlockOutput { layer, positions, prompt_tokens, hypothetical, width, rows });
                 }
             }
             Ok(())

@@ -122,7 +122,7 @@ impl Scheduler {
         while budget > 0 && self.active.len() < MAX_ACTIVE && index < self.waiting.len().min(LOOKAHEAD) {
             let task = &self.waiting[index].task;
             // The last token is always computed, for its logits.
-            let reusable = if task.watched { &[] } else { &task.context.tokens()[..task.context.len() - 1] };
+            let reusable = &task.context.tokens()[..task.watched.start.min(task.context.len() - 1)];
             let (pages, cached) = self.cache.find(task.variant, reusable);
             let will_save_rows = |other: &Entry| {
                 !other.prompt_is_cached
@@ -234,6 +234,7 @@ impl Entry {
             pages: &mut self.pages,
             adapter: self.task.adapter.as_deref(),
             hooks: &self.task.hooks,
+            prompt_tokens: self.task.prompt_len,
             failure: None,
         }
     }

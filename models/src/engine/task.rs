@@ -1,6 +1,7 @@
 //! One job in progress: its program as steps, each of which asks for rows and reads their logits.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Model;
@@ -32,8 +33,8 @@ pub struct Task {
     pub hooks: Vec<Arc<dyn Hook>>,
     /// A hash of all that affects keys and values, apart from the base weights and the tokens.
     pub variant: blake3::Hash,
-    /// Whether a hook must see every position.
-    pub watched: bool,
+    /// The positions that hooks must see.
+    pub watched: Range<usize>,
     /// The most pages that the job can come to hold.
     pub most_pages: usize,
     sampler: Sampler,
@@ -66,15 +67,20 @@ impl Task {
         let mut variant = blake3::Hasher::new();
         for hash in [adapter.as_ref().map_or("", |a| a.content_hash())]
             .into_iter()
-            .chain(hooks.iter().map(|h| h.content_hash()))
+            .chain(hooks.iter().map(|h| h.content_hash()).filter(|hash| !hash.is_empty()))
         {
             variant.update(&hash.len().to_le_bytes()).update(hash.as_bytes());
         }
+        if hooks.iter().any(|hook| hook.depends_on_prompt_length()) {
+            variant.update(&prompt_len.to_le_bytes());
+        }
+        let watched = hooks.iter().map(|hook| hook.must_see(prompt_len)).filter(|range| !range.is_empty());
+        let watched = watched.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(usize::MAX..usize::MAX);
         let mut task = Self {
             context,
             prompt_len,
             variant: variant.finalize(),
-            watched: hooks.iter().any(|hook| hook.needs_every_position()),
+            watched,
             adapter,
             hooks,
             most_pages: (longest + widest).div_ceil(PAGE),
@@ -91,7 +97,7 @@ impl Task {
         let unfed = self.context.len() - self.context.fed;
         match self.steps.front_mut() {
             Some(step) => unfed + step.tree().map_or(0, |tree| tree.unplanned()),
-            None if self.watched => unfed,
+            None if !self.watched.is_empty() && self.context.fed < self.watched.end => unfed,
             None => 0,
         }
     }

@@ -26,9 +26,12 @@ impl WithSimd for Multiply<'_> {
 fn tile<const ROWS: usize, const VECTORS: usize, const PER_WORD: usize, S: Simd>(simd: S, tile: Multiply<'_>) {
     let Multiply { left, left_stride, panel, out, out_stride, accumulate, ahead, .. } = tile;
     let lines = panel.as_chunks::<PANEL>().0;
+    // The sums leave no spare register on AVX2. So each half of a word is loaded anew, from what the compiler takes for
+    // another slice, and the prefetch loop stands between the halves so that it does not interleave them.
+    let sources = [lines, &std::hint::black_box(lines)[..lines.len()]];
     let strip = VECTORS * S::F32_LANES;
     let mut ahead = ahead.as_chunks::<CACHE_LINE>().0.iter();
-    let fetches = ahead.len().div_ceil((lines.len() * PANEL / strip).max(1));
+    let fetches = ahead.len().div_ceil((lines.len() * PER_WORD * PANEL / strip).max(1));
     let mut rows: [&[[u32; PER_WORD]]; ROWS] = [&[]; ROWS];
     for row in 0..ROWS {
         rows[row] = &left[row * left_stride..].as_chunks().0[..lines.len()];
@@ -41,9 +44,9 @@ fn tile<const ROWS: usize, const VECTORS: usize, const PER_WORD: usize, S: Simd>
             }
         }
         for step in 0..lines.len() {
-            ahead.by_ref().take(fetches).for_each(|line| prefetch(&line[0]));
-            let words = S::as_simd_u32s(&lines[step][column..column + strip]).0;
             for half in 0..PER_WORD {
+                ahead.by_ref().take(fetches).for_each(|line| prefetch(&line[0]));
+                let words = S::as_simd_u32s(&sources[half][step][column..column + strip]).0;
                 let mut weights = [simd.splat_f32s(0.0); VECTORS];
                 for vector in 0..VECTORS {
                     weights[vector] = simd.transmute_f32s_u32s(match (PER_WORD, half) {

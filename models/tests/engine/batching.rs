@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use commonweal_models::{
-    Adapter, BlockOutput, Completion, Engine, Error, Hook, Instructions, Job, Options, Sampling, Segment,
+    Adapter, BlockOutput, Checkpoint, Completion, Engine, Error, Hook, Instructions, Job, Options, Sampling, Segment,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -46,12 +46,11 @@ fn run_all(engine: &Engine, jobs: &[Job]) -> Vec<Completion> {
     engine.run_all(jobs.to_vec()).into_iter().map(Result::unwrap).collect()
 }
 
-fn assert_invariant(name: &str, jobs: &[Job], instructions: Instructions) {
-    let checkpoint = locate(&fixture(name));
+fn assert_invariant(checkpoint: &Checkpoint, jobs: &[Job], instructions: Instructions) {
     let start = |threads, cache_bytes| {
         let options =
             Options { threads: Some(threads), cache_bytes, instructions: Some(instructions), ..Options::default() };
-        Engine::start_with(&checkpoint, &options).unwrap()
+        Engine::start_with(checkpoint, &options).unwrap()
     };
     let alone: Vec<Completion> = jobs.iter().map(|job| start(1, None).run(job.clone()).unwrap()).collect();
     let engine = start(3, None);
@@ -75,13 +74,27 @@ proptest! {
     fn replies_do_not_depend_on_the_batch_or_the_cache(
         jobs in jobs("llama"), instructions in prop::sample::select(Instructions::available()),
     ) {
-        assert_invariant("llama", &jobs, instructions);
+        assert_invariant(&locate(&fixture("llama")), &jobs, instructions);
     }
 
     #[test]
     fn nor_do_they_under_a_sliding_window(jobs in jobs("qwen2")) {
-        assert_invariant("qwen2", &jobs, Instructions::available()[0]);
+        assert_invariant(&locate(&fixture("qwen2")), &jobs, Instructions::available()[0]);
     }
+}
+
+#[test]
+#[ignore = "downloads SmolLM2-135M-Instruct"]
+fn nor_do_they_on_a_real_model() {
+    let job = |seed: u64| Job {
+        sampling: Sampling { temperature: 1.0, seed, ..Sampling::GREEDY },
+        ..chat(
+            &format!("Lake {} holds {} tons. How many do you take?", seed % 3, digits(70 * seed as usize)),
+            program(),
+        )
+    };
+    let checkpoint = Checkpoint::locate("HuggingFaceTB/SmolLM2-135M-Instruct").unwrap();
+    assert_invariant(&checkpoint, &(0..5).map(job).collect::<Vec<_>>(), Instructions::available()[0]);
 }
 
 #[test]

@@ -116,8 +116,8 @@ impl Hook for Capture {
         }
     }
 
-    fn needs_every_position(&self) -> bool {
-        true
+    fn must_see(&self, _prompt_tokens: usize) -> std::ops::Range<usize> {
+        0..usize::MAX
     }
 }
 
