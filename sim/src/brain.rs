@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::question::Query;
-use crate::{EpisodeId, Prompt, Role, Shape, Stream, Text, shorten};
+use crate::{EpisodeId, Prompt, Role, Shape, Stream, Text, without_thinking};
 
 /// How much of an unusable reply is shown back to its writer.
 const ECHOED_CHARS: usize = 2000;
@@ -187,13 +187,37 @@ impl Prompt {
             return self.clone();
         }
         let first = if instruction.is_empty() { self.clone() } else { self.clone().lines(["", instruction]) };
-        match retry {
+        match retry.map(|(reply, complaint)| (echo(reply), complaint)) {
             // Some servers refuse an empty message.
-            Some((reply, complaint)) if reply.trim().is_empty() => first.line("").line(complaint),
-            Some((reply, complaint)) => {
-                first.message(Role::Assistant, &*shorten(reply, ECHOED_CHARS)).message(Role::User, complaint)
-            }
+            Some((reply, complaint)) if reply.is_empty() => first.line("").line(complaint),
+            Some((reply, complaint)) => first.message(Role::Assistant, reply).message(Role::User, complaint),
             None => first,
         }
+    }
+}
+
+/// What a model is shown of its own reply: no thinking, and both ends of a long one, since the answer is at one.
+fn echo(reply: &str) -> String {
+    let spoken: Vec<char> = without_thinking(reply).trim().chars().collect();
+    match spoken.len() > ECHOED_CHARS {
+        true => {
+            spoken[..ECHOED_CHARS / 2].iter().chain(&['…']).chain(&spoken[spoken.len() - ECHOED_CHARS / 2..]).collect()
+        }
+        false => spoken.into_iter().collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_model_that_is_asked_again_sees_its_answer() {
+        let long = "é ".repeat(3000);
+        assert_eq!(echo(&format!("<think>{long}</think>\nAnswer: 400")), "Answer: 400");
+        assert_eq!(echo(&format!("<think>{long}")), "");
+        let rambling = echo(&format!("Well. {long}Answer: 400"));
+        assert!(rambling.starts_with("Well.") && rambling.ends_with("Answer: 400"));
+        assert_eq!(rambling.chars().count(), ECHOED_CHARS + 1);
     }
 }

@@ -15,6 +15,7 @@ mod scenario;
 mod seat;
 mod stream;
 mod text;
+mod thinking;
 mod wording;
 
 pub use brain::{Brain, Failure, Reply, Request, Responder, Response, Usage};
@@ -29,6 +30,7 @@ pub use seat::{Memory, Plan, Seat, SeatOf, Seats, Speaker, Utterance};
 pub use serde_json::Value;
 pub use stream::Stream;
 pub use text::{Text, one_line, shorten};
+pub use thinking::without_thinking;
 pub use wording::{Template, Wording};
 
 /// The name of a question, series, metric or cue: usually a literal.

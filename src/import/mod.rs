@@ -74,7 +74,12 @@ impl GovSimImport {
             // An unfinished log stays pending, and so keeps its place in the window.
             window: episodes,
             baseline: name.clone(),
-            arms: vec![Arm { name: name.clone(), game, seats: vec![name.clone(); logged.names.len()] }],
+            arms: vec![Arm {
+                name: name.clone(),
+                game,
+                seats: vec![name.clone(); logged.names.len()],
+                swept: [].into(),
+            }],
             brains: [(name.clone(), vec![brain])].into(),
             shard: None,
             fork: None,

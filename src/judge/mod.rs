@@ -64,7 +64,7 @@ impl Judge {
                 Assignment { condition: first.condition, replicate: first.replicate, codebook: codebook.clone() };
             let name = format!("{}, replicate {}", manifest.condition(first).name, first.replicate);
             let game = Game::new(Judging { assignment, run: Some(run.clone()) }).map_err(Error::Input)?;
-            Ok(Arm { name, game, seats: vec![self.name.clone()] })
+            Ok(Arm { name, game, seats: vec![self.name.clone()], swept: [].into() })
         };
         let arms = manifest.cohort(1).map(arm).collect::<Result<Vec<_>, Error>>()?;
         let experiment = Experiment {

@@ -90,7 +90,12 @@ fn arms(layout: &Layout, lab: &Lab) -> Result<Vec<Arm>, Problem> {
     if layout.conditions.is_empty() {
         let game = (maker.from_study)(layout.settings.clone()).map_err(|problem| problem.under(&["settings"]))?;
         let seats = game.outline().seats.len();
-        let arm = |name: &String| Arm { name: name.clone(), game: game.clone(), seats: vec![name.clone(); seats] };
+        let arm = |name: &String| Arm {
+            name: name.clone(),
+            game: game.clone(),
+            seats: vec![name.clone(); seats],
+            swept: [].into(),
+        };
         return Ok(layout.brains.keys().map(arm).collect());
     }
     let arm = |(name, ConditionLayout { seats, settings }): (&String, &ConditionLayout)| {
@@ -109,7 +114,7 @@ fn arms(layout: &Layout, lab: &Lab) -> Result<Vec<Arm>, Problem> {
         }
         match seats.iter().find(|brain| !layout.brains.contains_key(*brain)) {
             Some(brain) => refuse(unknown("brain", brain, layout.brains.keys().map(String::as_str))),
-            None => Ok(Arm { name: name.clone(), game, seats: seats.clone() }),
+            None => Ok(Arm { name: name.clone(), game, seats: seats.clone(), swept: [].into() }),
         }
     };
     layout.conditions.iter().map(arm).collect()

@@ -254,7 +254,7 @@ fn shards_are_judged_apart_and_reported_together() {
             attempts: 1,
             window: 1,
             baseline: "liars".into(),
-            arms: vec![Arm { name: "liars".into(), game, seats: vec!["liar".into(); 5] }],
+            arms: vec![Arm { name: "liars".into(), game, seats: vec!["liar".into(); 5], swept: [].into() }],
             brains: [("liar".into(), vec![Arc::new(liar) as _])].into(),
             shard: Some(Shard { index, count: 2 }),
             fork: None,

@@ -63,6 +63,7 @@ impl Fisher {
 pub fn experiment(episodes: u32, fifth_seats: &[(&str, &[Fisher])]) -> Experiment {
     let versions = |fishers: &[Fisher]| fishers.iter().map(|one| Arc::new(one.clone()) as Arc<dyn Brain>).collect();
     let arm = |(name, _): &(&str, _)| Arm {
+        swept: [].into(),
         name: name.to_string(),
         game: fishery(8),
         seats: ["careful", "careful", "careful", "careful", name].map(String::from).to_vec(),

@@ -10,12 +10,11 @@ mod number_words;
 mod options;
 mod record;
 mod text;
-mod thinking;
 mod tokens;
 mod verdict;
 
+pub use commonweal_sim::without_thinking;
 use commonweal_sim::{Form, Value};
-pub use thinking::without_thinking;
 use verdict::Evidence;
 
 /// The value that `reply` gives, in range or not, or the reason to show the model when it is asked again.

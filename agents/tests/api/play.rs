@@ -107,7 +107,8 @@ pub fn play(settings: ApiSettings, quiz: Quiz, episodes: u32) -> Run {
 }
 
 pub fn play_in(folder: TempDir, brain: Arc<ApiBrain>, quiz: Quiz, episodes: u32) -> Run {
-    let arm = Arm { name: "only".into(), game: Game::new(quiz).unwrap(), seats: vec!["remote".into(); 2] };
+    let arm =
+        Arm { name: "only".into(), game: Game::new(quiz).unwrap(), seats: vec!["remote".into(); 2], swept: [].into() };
     let experiment = Experiment {
         scenario: Quiz::NAME.into(),
         seed: 7,

@@ -4,10 +4,12 @@ mod divergence;
 mod fork;
 mod play;
 
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use serde_json::Value;
 
 pub use divergence::Divergence;
 pub use fork::Fork;
@@ -24,6 +26,8 @@ pub struct Arm {
     pub game: Game,
     /// The name of the brain in each seat.
     pub seats: Vec<String>,
+    /// The value of each key that a sweep set for it.
+    pub swept: IndexMap<String, Value>,
 }
 
 /// A study that is ready to play.
@@ -113,7 +117,7 @@ impl Experiment {
         Ok(manifest)
     }
 
-    fn condition(&self, Arm { name, game, seats }: &Arm) -> Result<Condition, RunError> {
+    fn condition(&self, Arm { name, game, seats, swept }: &Arm) -> Result<Condition, RunError> {
         let versions = |brain: &String| self.brains.get(brain).map_or(0, Vec::len);
         let replicates = seats.iter().map(versions).max().unwrap_or(1);
         let refuse = |cause: String| Err(RunError::Setup(format!("condition `{name}`: {cause}")));
@@ -133,6 +137,7 @@ impl Experiment {
             outline,
             seats: seats.clone(),
             replicates: replicates as u32,
+            swept: swept.clone(),
             branches: Vec::new(),
         })
     }
@@ -145,12 +150,43 @@ impl Experiment {
         opened: impl FnOnce() -> Result<(), JournalError>,
         progress: &mut dyn FnMut(&Tally),
     ) -> Result<Tally, RunError> {
+        let session = self.open(folder)?;
+        opened()?;
+        session.play(&mut |tally| {
+            progress(tally);
+            ControlFlow::Continue(())
+        })
+    }
+
+    /// Takes the lock on `folder` and checks that any journal there is this run's. No brain is asked yet.
+    pub fn open(&self, folder: &Path) -> Result<Session<'_>, RunError> {
         let manifest = self.manifest()?;
         let (writer, earlier) = Writer::open(folder, &manifest)?;
         self.fork.iter().try_for_each(|fork| fork.keep_parent(folder))?;
-        opened()?;
-        let games: Vec<_> = self.arms.iter().map(|arm| arm.game.clone()).collect();
-        Driver::new(&manifest, &games, earlier.as_ref(), Some((writer, self))).play(self.window, progress)
+        Ok(Session { experiment: self, manifest, writer, earlier })
+    }
+}
+
+/// An experiment that holds its folder.
+pub struct Session<'a> {
+    experiment: &'a Experiment,
+    manifest: Manifest,
+    writer: Writer,
+    earlier: Option<Journal>,
+}
+
+impl Session<'_> {
+    /// What the folder already held.
+    pub fn earlier(&self) -> Option<&Journal> {
+        self.earlier.as_ref()
+    }
+
+    /// Plays until no episode can go on, or `progress` breaks off. That is called whenever the tally changes, and ten
+    /// times a second while no reply arrives.
+    pub fn play(self, progress: &mut dyn FnMut(&Tally) -> ControlFlow<()>) -> Result<Tally, RunError> {
+        let Self { experiment, manifest, writer, earlier } = self;
+        let games: Vec<_> = experiment.arms.iter().map(|arm| arm.game.clone()).collect();
+        Driver::new(&manifest, &games, earlier.as_ref(), Some((writer, experiment))).play(experiment.window, progress)
     }
 }
 
@@ -161,5 +197,5 @@ pub fn replay(journal: &Journal, games: &[Game]) -> Result<Tally, RunError> {
     if !seats.eq(manifest.conditions.iter().map(|condition| &condition.outline.seats)) {
         return Err(RunError::Setup("the scenario no longer has the seats that were recorded".into()));
     }
-    Driver::new(manifest, games, Some(journal), None).play(1, &mut |_| ())
+    Driver::new(manifest, games, Some(journal), None).play(1, &mut |_| ControlFlow::Continue(()))
 }

@@ -1,5 +1,8 @@
 //! The loop that admits episodes, steps them, and routes questions and replies.
 
+use std::ops::ControlFlow;
+use std::time::Duration;
+
 use bevy_ecs::prelude::*;
 use crossbeam_channel::{Receiver, Sender};
 
@@ -14,6 +17,8 @@ use crate::question::Query;
 use crate::{Episode, EpisodeId, Failure, Game, Reply, Request, Seat};
 
 const REPORTED_FAILURES: usize = 5;
+/// The longest that `progress` goes uncalled while brains think.
+const HEARTBEAT: Duration = Duration::from_millis(100);
 
 /// A question of the current step that the journal did not settle.
 struct Open {
@@ -79,27 +84,35 @@ impl<'a> Driver<'a> {
         Self { world: World::new(), manifest, games, earlier, live, inbox, in_flight: 0, places_taken: 0, tally }
     }
 
-    pub fn play(mut self, window: usize, progress: &mut dyn FnMut(&Tally)) -> Result<Tally, RunError> {
+    pub fn play(
+        mut self,
+        window: usize,
+        progress: &mut dyn FnMut(&Tally) -> ControlFlow<()>,
+    ) -> Result<Tally, RunError> {
         let manifest = self.manifest;
         let cohort = manifest.cohort(1).count();
         let mut numbers = manifest.numbers();
         loop {
-            progress(&self.tally);
+            if progress(&self.tally).is_break() {
+                self.receive(None)?;
+                return self.flush().map(|()| self.tally);
+            }
             let has_room = self.places_taken == 0 || self.places_taken + cohort <= window;
             if has_room && let Some(number) = numbers.next() {
                 manifest.cohort(number).try_for_each(|id| self.admit(id))?;
                 continue;
             }
             // Nothing waits in memory while we sleep, so a killed process loses no reply that it has seen.
-            if let Some((writer, _)) = &mut self.live {
-                writer.flush()?;
-            }
+            self.flush()?;
             if self.in_flight == 0 {
                 return Ok(self.tally);
             }
-            let arrival = self.inbox.1.recv().expect("the driver holds a sender");
-            self.receive(arrival)?;
+            self.receive(self.inbox.1.recv_timeout(HEARTBEAT).ok())?;
         }
+    }
+
+    fn flush(&mut self) -> Result<(), RunError> {
+        self.live.as_mut().map_or(Ok(()), |(writer, _)| Ok(writer.flush()?))
     }
 
     fn admit(&mut self, id: EpisodeId) -> Result<(), RunError> {
@@ -119,20 +132,38 @@ impl<'a> Driver<'a> {
         self.advance(Box::new(playing))
     }
 
-    fn receive(&mut self, (address, outcome): Arrival) -> Result<(), RunError> {
-        let waiting = self.world.get::<Waiting>(address.episode);
+    /// Writes down every reply that has come before acting on any, so that no call is paid for on the strength of a
+    /// reply that a kill or a full disk could still lose.
+    fn receive(&mut self, first: Option<Arrival>) -> Result<(), RunError> {
+        let arrivals: Vec<_> = first.into_iter().chain(self.inbox.1.try_iter()).collect();
+        let settled: Vec<_> = arrivals.into_iter().filter_map(|arrival| self.take_in(arrival)).collect();
+        self.flush()?;
+        for (address, asks_again) in settled {
+            let mut playing = self.detach(address);
+            self.in_flight -= 1;
+            playing.in_flight -= 1;
+            if asks_again {
+                self.ask(&mut playing, address.slot);
+            }
+            self.advance(playing)?;
+        }
+        Ok(())
+    }
+
+    /// Journals a reply that is awaited, and says whether to ask again. Its episode goes on waiting.
+    fn take_in(&mut self, (address, outcome): Arrival) -> Option<(Address, bool)> {
+        let Waiting(playing) = self.world.get(address.episode)?;
         // A brain that replies twice must not have its second reply taken for another question's.
-        if waiting.and_then(|Waiting(playing)| playing.open.get(address.slot)?.awaited) != Some(address) {
-            return Ok(());
-        }
-        let Waiting(mut playing) = self.world.entity_mut(address.episode).take().expect("it was just seen");
+        playing.open.get(address.slot)?.awaited.filter(|awaited| *awaited == address)?;
+        let mut playing = self.detach(address);
         playing.open[address.slot].awaited = None;
-        self.in_flight -= 1;
-        playing.in_flight -= 1;
-        if self.settle(&mut playing, address.slot, outcome) {
-            self.ask(&mut playing, address.slot);
-        }
-        self.advance(playing)
+        let asks_again = self.settle(&mut playing, address.slot, outcome);
+        self.world.entity_mut(address.episode).insert(Waiting(playing));
+        Some((address, asks_again))
+    }
+
+    fn detach(&mut self, address: Address) -> Box<Playing> {
+        self.world.entity_mut(address.episode).take::<Waiting>().expect("an episode waits for each reply in flight").0
     }
 
     /// Steps an episode until it has to wait, stalls or ends.

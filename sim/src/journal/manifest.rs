@@ -37,6 +37,22 @@ pub struct Shard {
     pub count: u32,
 }
 
+impl Shard {
+    /// The most that a study can be split into.
+    pub const MAX_COUNT: u32 = 100_000;
+
+    /// Shard `index` of `count`, if there can be one.
+    pub fn new(index: u32, count: u32) -> Result<Self, String> {
+        match (1..=count).contains(&index) && count <= Self::MAX_COUNT {
+            true => Ok(Self { index, count }),
+            false => Err(format!(
+                "a shard's number must be from 1 to the number of shards, which is at most {}",
+                Self::MAX_COUNT
+            )),
+        }
+    }
+}
+
 /// Where a condition branches from the same condition of an earlier run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Branch {
@@ -59,6 +75,9 @@ pub struct Condition {
     pub seats: Vec<String>,
     /// How many versions of its brains there are.
     pub replicates: u32,
+    /// The value of each key that a sweep set for it.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub swept: IndexMap<String, Value>,
     /// In a fork, who held the seats earlier, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub branches: Vec<Branch>,
@@ -72,6 +91,9 @@ impl Condition {
 }
 
 impl Manifest {
+    /// The most episodes in a study, over all its conditions and replicates.
+    pub const MAX_EPISODES: u64 = 10_000_000;
+
     /// The condition that an episode is in.
     pub fn condition(&self, id: EpisodeId) -> &Condition {
         &self.conditions[id.condition as usize]
@@ -110,15 +132,33 @@ impl Manifest {
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {
-        if self.shard.is_some_and(|Shard { index, count }| !(1..=count).contains(&index)) {
-            return Err("a shard's number must be from 1 to the number of shards".into());
+        self.shard.map(|Shard { index, count }| Shard::new(index, count)).transpose()?;
+        self.check_size()?;
+        if !self.conditions.iter().any(|condition| condition.name == self.baseline) {
+            return Err(format!("the baseline `{}` is not a condition", self.baseline));
         }
         self.conditions.iter().try_for_each(|condition| {
             condition.outline.check()?;
             let mut seatings = condition.branches.iter().map(|branch| &branch.seats).chain([&condition.seats]);
-            let seated = seatings.all(|seats| seats.len() == condition.outline.seats.len());
-            if seated { Ok(()) } else { Err(format!("condition `{}` has the wrong number of seats", condition.name)) }
+            let refuse = |cause: &str| Err(format!("condition `{}` {cause}", condition.name));
+            seatings.try_for_each(|seats| match seats {
+                _ if seats.len() != condition.outline.seats.len() => refuse("has the wrong number of seats"),
+                _ if !seats.iter().all(|brain| self.brains.contains_key(brain)) => refuse("seats an unknown brain"),
+                _ => Ok(()),
+            })
         })
+    }
+
+    /// Readers walk through every episode that is declared, so a damaged count must not get past here.
+    pub(super) fn check_size(&self) -> Result<(), String> {
+        let cohort: u64 = self.conditions.iter().map(|condition| u64::from(condition.replicates)).sum();
+        let has_empty_condition = self.conditions.iter().any(|condition| condition.replicates == 0);
+        match cohort.saturating_mul(self.episodes.into()) {
+            1..=Self::MAX_EPISODES if !has_empty_condition => Ok(()),
+            _ => {
+                Err(format!("a study must have episodes in each condition, and at most {} in all", Self::MAX_EPISODES))
+            }
+        }
     }
 
     /// The first thing that keeps `wanted` from carrying on this run.
