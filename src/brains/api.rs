@@ -46,6 +46,8 @@ impl ApiRecipe {
             top_k: keys.top_k,
             thinking: keys.thinking,
             max_tokens: keys.max_tokens,
+            lora: None,
+            price: None,
             timeout_seconds: keys.timeout_seconds,
             retries: keys.retries,
             concurrency: keys.concurrency,
@@ -65,7 +67,7 @@ impl ApiRecipe {
             let brain = ApiBrain::new(settings)?;
             match brain.probe() {
                 Err(ProbeError::Refused(cause)) => Err(cause.into()),
-                Ok(()) | Err(ProbeError::Unreachable(_)) => Ok(Arc::new(brain) as _),
+                Ok(_) | Err(ProbeError::Unreachable(_)) => Ok(Arc::new(brain) as _),
             }
         };
         self.0.into_iter().map(connect).collect()

@@ -1,14 +1,16 @@
 //! One call, tried until it succeeds or is past hope.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use commonweal_sim::Stream;
+use commonweal_sim::{Stream, Usage};
 
 use super::completion::Completion;
 use super::fault::{Fault, Kind};
 use super::gate::Gate;
 use super::profile::Fields;
 use super::transport::Transport;
+use super::{Budget, Price};
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
@@ -23,13 +25,17 @@ const LEAST_PROOF: u64 = 8;
 pub struct Caller {
     pub transport: Transport,
     pub gate: Gate,
+    pub budget: Arc<Budget>,
 }
 
 /// What to send and how hard to try.
 pub struct Call {
     pub body: Fields,
-    /// The most tokens that it can take.
+    /// More tokens than it is likely to take.
     pub tokens: u64,
+    /// The most that a try can be billed for.
+    pub at_most: Usage,
+    pub price: Price,
     pub retries: u32,
     /// Spreads the retries of calls that failed together.
     pub jitter: Stream,
@@ -42,7 +48,12 @@ impl Caller {
         let mut successes = self.gate.successes();
         loop {
             let permit = self.gate.enter(call.tokens, tries > 0).await?;
-            let mut fault = match self.transport.send(&call.body).await {
+            // Only now, so that calls which wait for a place tie up no money.
+            let hold = self.budget.hold(call.price.of(call.at_most)).await?;
+            let outcome = self.transport.send(&call.body).await;
+            let usage = outcome.as_ref().map_or_else(|fault| fault.usage, |completion| completion.usage);
+            hold.settle(usage.map(|usage| call.price.of(usage)));
+            let mut fault = match outcome {
                 Ok(completion) => {
                     permit.succeeded(completion.usage.map(|usage| usage.input.saturating_add(usage.output)));
                     return Ok(completion);

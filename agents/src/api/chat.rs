@@ -1,5 +1,6 @@
 //! Puts one question to a chat model and makes a reply or a failure of what comes back.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use commonweal_sim::{Failure, Reply, Role, Shape, Stream, Usage, Value};
@@ -9,7 +10,7 @@ use super::caller::{Call, Caller};
 use super::completion::{Completion, Ending};
 use super::fault::{Fault, Kind};
 use super::profile::{Fields, Profile};
-use super::{ApiSettings, length, probabilities};
+use super::{ApiSettings, Fingerprint, Price, length, probabilities};
 use crate::reader;
 
 /// No server's context is so small that it cuts a prompt of fewer tokens.
@@ -35,7 +36,8 @@ impl Turn {
 /// One model on one server.
 #[derive(Debug)]
 pub struct Chat {
-    pub caller: Caller,
+    pub caller: Arc<Caller>,
+    price: Price,
     profile: &'static Profile,
     /// The keys that every call has.
     fixed: Fields,
@@ -48,14 +50,15 @@ pub struct Chat {
 }
 
 impl Chat {
-    pub fn new(caller: Caller, profile: &'static Profile, sampling: Fields, settings: &ApiSettings) -> Self {
+    pub fn new(caller: Arc<Caller>, profile: &'static Profile, sampling: Fields, settings: &ApiSettings) -> Self {
         let mut fixed = profile.always.clone();
         fixed.insert("model".into(), settings.model.clone().into());
         fixed.extend(sampling);
         fixed.extend(settings.thinking.into_iter().flat_map(|on| profile.thinking(on).clone()));
         let thinks = settings.thinking.unwrap_or(profile.may_think).into();
         let (max_tokens, thinking) = (settings.max_tokens, settings.thinking);
-        Self { caller, profile, fixed, max_tokens, thinking, thinks, longest_prompt: 0.into() }
+        let price = settings.price.unwrap_or_default();
+        Self { caller, price, profile, fixed, max_tokens, thinking, thinks, longest_prompt: 0.into() }
     }
 
     pub async fn reply(&self, turn: &Turn) -> Result<Reply, Failure> {
@@ -79,8 +82,21 @@ impl Chat {
         Ok(Reply { text: completion.text(), reading, valid_mass, usage: completion.usage })
     }
 
+    /// Tries `turn`, with log-probabilities unless they are refused.
+    pub async fn probe(&self, mut turn: Turn) -> Result<Option<Fingerprint>, Fault> {
+        turn.shape.probabilities = self.profile.top_logprobs > 0;
+        let completion = match self.complete(&turn).await {
+            Err(fault) if fault.kind == Kind::Refused && turn.shape.probabilities => {
+                turn.shape.probabilities = false;
+                self.complete(&turn).await?
+            }
+            outcome => outcome?,
+        };
+        Ok(Fingerprint::of(&completion.tokens))
+    }
+
     /// The model's reply to the whole of the prompt.
-    pub async fn complete(&self, turn: &Turn) -> Result<Completion, Fault> {
+    async fn complete(&self, turn: &Turn) -> Result<Completion, Fault> {
         let mut cap = self.cap(&turn.shape);
         let mut completion = self.call(turn, cap).await?;
         let mut wasted = None;
@@ -101,7 +117,8 @@ impl Chat {
         Ok(completion)
     }
 
-    fn cap(&self, shape: &Shape) -> u32 {
+    /// The most tokens that a reply may have.
+    pub fn cap(&self, shape: &Shape) -> u32 {
         let thinking = if self.thinks.load(Relaxed) { length::THINKING_TOKENS } else { 0 };
         self.max_tokens.unwrap_or_else(|| length::reply_cap(shape).saturating_add(thinking))
     }
@@ -122,7 +139,8 @@ impl Chat {
             body.insert("top_logprobs".into(), self.profile.top_logprobs.into());
         }
         let tokens = turn.count(length::most_tokens) + u64::from(cap);
-        self.caller.call(Call { body, tokens, retries: turn.retries, jitter: stream }).await
+        let at_most = Usage { input: length::billed_at_most(&turn.messages), output: cap.into() };
+        self.caller.call(Call { body, tokens, at_most, price: self.price, retries: turn.retries, jitter: stream }).await
     }
 
     /// Fails if the model saw only part of the prompt, or had too little room left after it.

@@ -39,7 +39,7 @@ pub struct Completion {
 
 impl Completion {
     /// Refuses what is no completion, so that a broken server is never taken for a silent model.
-    pub fn parse(json: Value) -> Result<Self, String> {
+    pub fn parse(json: &Value) -> Result<Self, String> {
         let choice = &json["choices"][0];
         let message = &choice["message"];
         let refusal = message["refusal"].as_str().unwrap_or_default();
@@ -82,9 +82,14 @@ impl Completion {
     }
 }
 
-fn usage(counts: &Value) -> Option<Usage> {
+/// The tokens that a server counted. Some send zeros in place of a count.
+pub fn usage(counts: &Value) -> Option<Usage> {
     let input = counts["prompt_tokens"].as_u64()?;
     // Gemini counts thinking only in the total.
     let beyond_prompt = counts["total_tokens"].as_u64().map(|total| total.saturating_sub(input));
-    Some(Usage { input, output: counts["completion_tokens"].as_u64().max(beyond_prompt)? })
+    let reasoning = counts["completion_tokens_details"]["reasoning_tokens"].as_u64().unwrap_or(0);
+    let written = counts["completion_tokens"].as_u64();
+    // Reasoning should be a part of the completion's count. If it is the larger, it was left out.
+    let written = written.map(|written| if reasoning > written { written.saturating_add(reasoning) } else { written });
+    Some(Usage { input, output: written.max(beyond_prompt)? }).filter(|usage| *usage != Usage::default())
 }

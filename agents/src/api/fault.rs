@@ -2,8 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use commonweal_sim::Value;
+use commonweal_sim::{Usage, Value};
 use reqwest::header::HeaderMap;
+
+use super::completion::usage;
 
 /// Words by which servers say that the account has run out, though the status is that of a passing limit.
 const OUT_OF_QUOTA: [&str; 5] =
@@ -42,11 +44,18 @@ pub struct Fault {
     pub text: String,
     /// How long the server asked us to wait.
     pub wait: Option<Duration>,
+    /// The tokens that the try is billed for, if that is known.
+    pub usage: Option<Usage>,
 }
 
 impl Fault {
     pub fn new(kind: Kind, text: impl Into<String>) -> Self {
-        Self { kind, text: text.into(), wait: None }
+        Self { kind, text: text.into(), wait: None, usage: None }
+    }
+
+    /// The same fault, of a try that reached no model.
+    pub fn unbilled(self) -> Self {
+        Self { usage: Some(Usage::default()), ..self }
     }
 
     /// The fault that a response reports, in its status or inside a body that came with 200.
@@ -79,7 +88,10 @@ impl Fault {
             _ => (Kind::Refused, "the server refused the call"),
         };
         let inside = if succeeded { "an error inside HTTP 200".into() } else { format!("HTTP {status}") };
-        Some(Self { kind, text: format!("{lead} ({inside}): {message}"), wait: retry_after(headers) })
+        // After a success or a gateway's time-out, the model may have written a reply that nobody received.
+        let may_have_run = succeeded && kind == Kind::Passing || matches!(status, 408 | 502 | 504 | 520..=524);
+        let usage = json.and_then(|json| usage(&json["usage"])).or((!may_have_run).then(Usage::default));
+        Some(Self { kind, text: format!("{lead} ({inside}): {message}"), wait: retry_after(headers), usage })
     }
 }
 

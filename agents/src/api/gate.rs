@@ -13,10 +13,12 @@ use super::fault::{Fault, Kind};
 const HALT: Duration = Duration::from_secs(30);
 /// What a success adds to the calls allowed in flight: at least a tenth more with each round trip.
 const LEAST_GROWTH: f64 = 0.1;
+/// A silence is worth a mention after this long.
+const SILENCE: Duration = Duration::from_secs(5);
 const LONGEST_SPACING: Duration = Duration::from_secs(3600);
 
 /// The study's limits on load.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Limits {
     pub concurrency: usize,
     pub requests_per_minute: Option<u32>,
@@ -47,6 +49,10 @@ struct State {
     successes: u64,
     failures_in_a_row: u64,
     halt: Option<(Instant, Fault)>,
+    /// A halt that never ends.
+    closed: Option<Fault>,
+    /// When a try last ended, or the first of those in flight started.
+    last_heard: Instant,
     /// The longest wait so far, and its reason.
     notice: (Instant, &'static str),
 }
@@ -71,6 +77,8 @@ impl Gate {
             successes: 0,
             failures_in_a_row: 0,
             halt: None,
+            closed: None,
+            last_heard: now,
             notice: (now, ""),
         };
         let (newcomers, line, changed, halted) = Default::default();
@@ -98,6 +106,9 @@ impl Gate {
                 let paced = state.next_request.max(state.next_tokens);
                 let not_before = paced.max(state.paused_until);
                 if not_before <= now && state.in_flight < state.allowed as usize {
+                    if state.in_flight == 0 {
+                        state.last_heard = now;
+                    }
                     state.in_flight += 1;
                     state.next_request = now + spacing(1, self.limits.requests_per_minute.map(u64::from));
                     state.next_tokens = now + self.time_for_tokens(tokens);
@@ -135,6 +146,16 @@ impl Gate {
     /// Fails every waiting call with `fault`, and new ones for a while.
     pub fn halt(&self, fault: &Fault) {
         self.state().halt = Some((Instant::now() + HALT, fault.clone()));
+        self.wake_all();
+    }
+
+    /// Fails every waiting call, and every new one.
+    pub fn close(&self, reason: &str) {
+        self.state().closed = Some(Fault::new(Kind::Exhausted, reason));
+        self.wake_all();
+    }
+
+    fn wake_all(&self) {
         self.changed.notify_one();
         self.halted.notify_waiters();
     }
@@ -155,14 +176,21 @@ impl Gate {
         let is_queued = self.line.try_lock().is_err();
         let paced = is_queued.then(|| (state.next_request.max(state.next_tokens), "keeping to the limit for a minute"));
         let (until, reason) = paced.unwrap_or(state.notice).max(state.notice);
-        (until > now && state.halted_by(now).is_none())
-            .then(|| format!("{reason}, next try in {} s", (until - now).as_secs_f64().ceil()))
+        if until > now && state.halted_by(now).is_none() {
+            return Some(format!("{reason}, next try in {} s", (until - now).as_secs_f64().ceil()));
+        }
+        let silence = now - state.last_heard;
+        if state.in_flight > 0 && silence >= SILENCE {
+            return Some(format!("no reply for {} s, {} calls in flight", silence.as_secs(), state.in_flight));
+        }
+        let allowed = state.allowed as usize;
+        (is_queued && allowed < self.limits.concurrency).then(|| format!("slowed to {allowed} calls in flight"))
     }
 }
 
 impl State {
     fn halted_by(&self, now: Instant) -> Option<&Fault> {
-        self.halt.as_ref().filter(|(until, _)| now < *until).map(|(_, fault)| fault)
+        self.closed.as_ref().or(self.halt.as_ref().filter(|(until, _)| now < *until).map(|(_, fault)| fault))
     }
 }
 
@@ -198,7 +226,9 @@ impl Permit<'_> {
 
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        self.gate.state().in_flight -= 1;
+        let mut state = self.gate.state();
+        state.in_flight -= 1;
+        state.last_heard = Instant::now();
         self.gate.changed.notify_one();
     }
 }

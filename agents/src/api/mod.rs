@@ -1,37 +1,44 @@
 //! Brains behind an OpenAI-compatible server.
 
+mod budget;
 mod caller;
 mod chat;
 mod completion;
 mod fault;
+mod fingerprint;
 mod gate;
 mod key;
 mod length;
+mod price;
 mod probabilities;
 mod profile;
 mod settings;
+mod spending;
+mod switchboard;
 mod transport;
 
-use std::sync::{Arc, LazyLock, mpsc};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
+pub use budget::Budget;
 use caller::Caller;
 use chat::{Chat, Turn};
-use commonweal_sim::{Brain, Failure, Form, Request, Response, Role, Stream, Value};
+use commonweal_sim::{Brain, Failure, Form, Request, Response, Role, Shape, Stream, Value};
 use fault::Kind;
-use gate::{Gate, Limits};
-use key::Key;
-use profile::Profile;
+pub use fingerprint::Fingerprint;
+pub use price::{Price, dollars};
+use profile::{Fields, Profile};
 use serde_json::json;
 pub use settings::ApiSettings;
+pub use spending::Spending;
+pub use switchboard::Switchboard;
 use tokio::runtime::Runtime;
-use transport::Transport;
 
-const TIMEOUT_SECONDS: f64 = 600.0;
 /// With delays that double from half a second, this rides out about a minute of trouble.
 const RETRIES: u32 = 7;
-/// Someone is watching a probe, and would rather hear soon that the server is down.
-const PROBE_RETRIES: u32 = 2;
+/// Many replies are likely, so their probabilities say much about the weights. Runs keep those, so it cannot change.
+const PROBE_PROMPT: &str = "Name any animal. Reply with one word.";
 
 /// Calls only wait, so two threads serve every brain and leave the cores to local models.
 static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
@@ -44,6 +51,7 @@ pub struct ApiBrain {
     chat: Arc<Chat>,
     identity: Value,
     retries: u32,
+    withheld: OnceLock<Failure>,
     runtime: &'static Runtime,
     /// Dropping it abandons the calls that are still open, which nobody would read and someone would pay for.
     alive: tokio::sync::watch::Sender<()>,
@@ -60,47 +68,91 @@ pub enum ProbeError {
     Unreachable(String),
 }
 
+/// A trial call that is under way.
+#[derive(Debug)]
+pub struct Probe(mpsc::Receiver<Result<Option<Fingerprint>, ProbeError>>);
+
+impl Probe {
+    /// The model's fingerprint, if its server gives one. It is `None` if the call has not ended within `patience`.
+    pub fn outcome(&self, patience: Duration) -> Option<Result<Option<Fingerprint>, ProbeError>> {
+        match self.0.recv_timeout(patience) {
+            Ok(outcome) => Some(outcome),
+            Err(RecvTimeoutError::Timeout) => None,
+            Err(_) => Some(Err(ProbeError::Unreachable("the call stopped without a reply".into()))),
+        }
+    }
+}
+
 impl ApiBrain {
-    /// Checks the URL, the key and the settings, and calls nobody.
+    /// A brain that shares its limits with no other and has no budget. See [`Switchboard::brain`].
     pub fn new(settings: ApiSettings) -> Result<Self, String> {
-        settings.check()?;
-        let url = transport::base_url(&settings.url)?;
-        let (provider, profile) = Profile::choose(settings.provider.as_deref(), &url)?;
-        let sampling = profile.sampling(&settings).map_err(|cause| format!("provider `{provider}` {cause}"))?;
-        let key = settings.api_key_env.as_deref().map(Key::from_env).transpose()?.unwrap_or_default();
-        let timeout = Duration::from_secs_f64(settings.timeout_seconds.unwrap_or(TIMEOUT_SECONDS));
-        let gate = Gate::new(Limits {
-            concurrency: settings.concurrency.unwrap_or(profile.concurrency),
-            requests_per_minute: settings.requests_per_minute,
-            tokens_per_minute: settings.tokens_per_minute,
-        });
-        let caller = Caller { transport: Transport::new(&url, key, timeout)?, gate };
-        let ApiSettings { model, thinking, max_tokens, .. } = &settings;
+        Switchboard::default().brain(settings)
+    }
+
+    fn on(
+        caller: Arc<Caller>,
+        profile: &'static Profile,
+        sampling: Fields,
+        settings: &ApiSettings,
+    ) -> Result<Self, String> {
+        let ApiSettings { model, thinking, max_tokens, .. } = settings;
         Ok(Self {
             identity: json!({ "model": model, "sampling": sampling, "thinking": thinking, "max_tokens": max_tokens }),
-            chat: Arc::new(Chat::new(caller, profile, sampling, &settings)),
+            chat: Arc::new(Chat::new(caller, profile, sampling, settings)),
             retries: settings.retries.unwrap_or(RETRIES),
+            withheld: OnceLock::new(),
             runtime: RUNTIME.as_ref().map_err(|error| format!("cannot start threads for API calls: {error}"))?,
             alive: tokio::sync::watch::Sender::new(()),
         })
     }
 
     /// Makes one small call with this brain's settings, and waits for it.
-    pub fn probe(&self) -> Result<(), ProbeError> {
+    pub fn probe(&self) -> Result<Option<Fingerprint>, ProbeError> {
+        self.start_probe().outcome(Duration::MAX).expect("a wait without end does not time out")
+    }
+
+    /// Starts the call of [`Self::probe`].
+    pub fn start_probe(&self) -> Probe {
         let turn = Turn {
             name: "probe".into(),
             shape: Form::Text { words: 1 }.into(),
-            messages: vec![(Role::User, "Reply with the one word OK.".into())],
+            messages: vec![(Role::User, PROBE_PROMPT.into())],
             stream: Stream::keyed(0, &[], &["probe"]),
-            retries: self.retries.min(PROBE_RETRIES),
+            retries: self.retries,
         };
         let (chat, (sender, outcome)) = (self.chat.clone(), mpsc::channel());
-        self.runtime.spawn(async move { sender.send(chat.complete(&turn).await.map(drop)) });
-        let outcome = outcome.recv().map_err(|_| ProbeError::Unreachable("the call stopped without a reply".into()))?;
-        outcome.map_err(|fault| match fault.kind {
-            Kind::Refused | Kind::Unauthorised => ProbeError::Refused(fault.text),
-            _ => ProbeError::Unreachable(fault.text),
-        })
+        self.spawn(async move {
+            let _ = sender.send(chat.probe(turn).await.map_err(|fault| match fault.kind {
+                Kind::Refused | Kind::Unauthorised => ProbeError::Refused(fault.text),
+                _ => ProbeError::Unreachable(fault.text),
+            }));
+        });
+        Probe(outcome)
+    }
+
+    fn spawn(&self, call: impl Future<Output = ()> + Send + 'static) {
+        let mut alive = self.alive.subscribe();
+        self.runtime.spawn(async move {
+            tokio::select! {
+                () = call => {}
+                _ = alive.changed() => {}
+            }
+        });
+    }
+
+    /// Fails every question from now on with `cause`, as for a model that could not be checked.
+    pub fn withhold(&self, cause: String) {
+        self.withheld.get_or_init(|| Failure(cause));
+    }
+
+    /// How many of its calls are waiting or in flight.
+    pub fn open_calls(&self) -> usize {
+        self.alive.receiver_count()
+    }
+
+    /// The most tokens that it allows a reply of this shape.
+    pub fn reply_cap(&self, shape: &Shape) -> u32 {
+        self.chat.cap(shape)
     }
 
     /// What calls are waiting for, such as "rate limited, next try in 12 s", for a progress bar.
@@ -115,6 +167,9 @@ impl Brain for ApiBrain {
     }
 
     fn ask(&self, request: &Request) -> Response {
+        if let Some(failure) = self.withheld.get() {
+            return Response::now(Err(failure.clone()));
+        }
         let prompt = request.prompt();
         if prompt.is_raw() {
             let cause =
@@ -128,14 +183,7 @@ impl Brain for ApiBrain {
             stream: request.stream(),
             retries: self.retries,
         };
-        let (chat, mut alive) = (self.chat.clone(), self.alive.subscribe());
-        request.defer(|responder| {
-            self.runtime.spawn(async move {
-                tokio::select! {
-                    outcome = chat.reply(&turn) => responder.send(outcome),
-                    _ = alive.changed() => {}
-                }
-            });
-        })
+        let chat = self.chat.clone();
+        request.defer(|responder| self.spawn(async move { responder.send(chat.reply(&turn).await) }))
     }
 }

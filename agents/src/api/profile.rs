@@ -30,6 +30,8 @@ pub struct Profile {
     pub seed: bool,
     /// Whether it honours `top_k`.
     top_k: bool,
+    /// Whether an adapter is chosen by its id in `lora`, and not by its name in `model`.
+    lora: bool,
     /// How many of the likeliest tokens it reports.
     pub top_logprobs: usize,
     max_temperature: Option<f64>,
@@ -60,7 +62,7 @@ impl Profile {
         })
     }
 
-    /// The sampling values to send, or the one that this provider would ignore or change.
+    /// The sampling values and adapter to send, or the one that this provider would ignore or change.
     pub fn sampling(&self, settings: &ApiSettings) -> Result<Fields, String> {
         if let Some(most) = self.max_temperature.filter(|most| settings.temperature > Some(*most)) {
             return Err(format!("cannot honour a `temperature` above {most}"));
@@ -69,10 +71,14 @@ impl Profile {
             let able: Vec<_> = PROFILES.iter().filter(|(_, other)| other.top_k).map(|(name, _)| &**name).collect();
             return Err(format!("cannot honour `top_k`; remove it, or set `provider` to one of {}", able.join(", ")));
         }
+        if settings.lora.is_some() && !self.lora {
+            return Err("cannot honour `lora`, which is llama-server's; choose the adapter with `model`".into());
+        }
         let set = [
             ("temperature", settings.temperature.map(Value::from)),
             ("top_p", settings.top_p.map(Value::from)),
             ("top_k", settings.top_k.map(Value::from)),
+            ("lora", settings.lora.map(|id| serde_json::json!([{ "id": id, "scale": 1.0 }]))),
         ];
         let mut fields = self.neutral.clone();
         fields.extend(set.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));

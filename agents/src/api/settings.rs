@@ -1,5 +1,7 @@
 //! What a study says about an API brain.
 
+use super::Price;
+
 /// The keys of a `[brains.NAME]` table. `docs/api-brains.md` gives the defaults.
 #[derive(Clone, Debug, Default)]
 pub struct ApiSettings {
@@ -21,6 +23,10 @@ pub struct ApiSettings {
     pub thinking: Option<bool>,
     /// The most tokens in a reply, thinking included. Unset, it follows from the question.
     pub max_tokens: Option<u32>,
+    /// On llama-server, the id of the loaded adapter to apply.
+    pub lora: Option<u32>,
+    /// What its tokens cost. Without it they count as free.
+    pub price: Option<Price>,
     /// How long one try may take.
     pub timeout_seconds: Option<f64>,
     /// How often a call is repeated after a passing fault.
@@ -44,6 +50,7 @@ impl ApiSettings {
             (self.temperature.is_none_or(|value| value.is_finite() && value >= 0.0), "`temperature` must be 0 or more"),
             (within(self.top_p, 1.0), "`top_p` must be above 0 and at most 1"),
             (within(self.timeout_seconds, DAY_SECONDS), "`timeout_seconds` must be above 0 and at most 86400"),
+            (self.price.is_none_or(Price::is_valid), "each `price` must be from 0 to 1000000 dollars"),
             (self.top_k != Some(0), "`top_k` must be at least 1"),
             (self.max_tokens != Some(0), "`max_tokens` must be at least 1"),
             (self.concurrency != Some(0), "`concurrency` must be at least 1"),

@@ -13,7 +13,7 @@ use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderMap};
 use secrecy::SecretString;
 
-use super::completion::Completion;
+use super::completion::{Completion, usage};
 use super::fault::{Fault, Kind};
 use super::key::Key;
 use super::profile::Fields;
@@ -103,9 +103,9 @@ impl Transport {
     pub async fn send(&self, body: &Fields) -> Result<Completion, Fault> {
         let chat = self.client.chat();
         let mut fault = match tokio::time::timeout(self.timeout, chat.create_byot::<_, Value>(body)).await {
-            Ok(Ok(json)) => match Completion::parse(json) {
+            Ok(Ok(json)) => match Completion::parse(&json) {
                 Ok(completion) => return Ok(completion),
-                Err(cause) => Fault::new(Kind::Passing, cause),
+                Err(cause) => Fault { usage: usage(&json["usage"]), ..Fault::new(Kind::Passing, cause) },
             },
             Ok(Err(OpenAIError::Boxed(boxed))) => {
                 boxed.downcast().map_or_else(|other| Fault::new(Kind::Passing, other.to_string()), |fault| *fault)
@@ -123,10 +123,10 @@ impl Transport {
 /// Hands async-openai only valid JSON without the key, because it logs a body that it cannot parse.
 async fn exchange(http: &reqwest::Client, key: &Key, request: HttpRequestFactory) -> Result<reqwest::Response, Fault> {
     let broken = |error: reqwest::Error| {
-        let lead = if error.is_connect() { "cannot reach the server" } else { "the connection broke" };
-        Fault::new(Kind::Passing, format!("{lead}: {}", root_cause(&error)))
+        let fault = |lead: &str| Fault::new(Kind::Passing, format!("{lead}: {}", root_cause(&error)));
+        if error.is_connect() { fault("cannot reach the server").unbilled() } else { fault("the connection broke") }
     };
-    let request = request.build().await.map_err(|error| Fault::new(Kind::Refused, error.to_string()))?;
+    let request = request.build().await.map_err(|error| Fault::new(Kind::Refused, error.to_string()).unbilled())?;
     let mut response = http.execute(request).await.map_err(broken)?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(broken)? {

@@ -31,7 +31,7 @@ fn start() -> (Server, ApiSettings) {
     let deadline = Instant::now() + Duration::from_secs(120);
     loop {
         match brain(ApiSettings { max_tokens: Some(4), ..settings.clone() }).probe() {
-            Ok(()) => return (server, settings),
+            Ok(_) => return (server, settings),
             Err(ProbeError::Unreachable(_)) if Instant::now() < deadline && server.0.try_wait().unwrap().is_none() => {}
             Err(error) => panic!("llama-server did not start: {error}"),
         }
@@ -44,6 +44,8 @@ fn a_real_server_answers_counts_and_refuses_an_overflow() {
     let (server, settings) = start();
     let short = ApiSettings { max_tokens: Some(40), thinking: Some(false), ..settings.clone() };
 
+    let fingerprint = |settings: &ApiSettings| brain(settings.clone()).probe().unwrap().expect("it lists tokens");
+    let cold = fingerprint(&short);
     let run = play(short.clone(), Quiz::Number(format!("{LAKE} How many tons do you catch?")), 6);
     assert_eq!(run.tally.pending, 0, "{:?}", run.tally.failures);
     assert!(run.replies().iter().any(|reply| reply.text != run.replies()[0].text), "seeds differ between episodes");
@@ -51,6 +53,8 @@ fn a_real_server_answers_counts_and_refuses_an_overflow() {
         let usage = reply.usage.unwrap();
         assert!(usage.input > 50 && (1..=40).contains(&usage.output), "{reply:?}");
     }
+
+    assert_eq!(fingerprint(&short).shift_from(&cold), None);
 
     let greedy = ApiSettings { top_k: Some(1), ..short.clone() };
     let run = play(greedy.clone(), Quiz::Text, 2);

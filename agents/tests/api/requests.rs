@@ -102,7 +102,7 @@ fn identity_is_what_decides_replies_and_not_how_they_travel() {
 fn a_probe_tells_a_refusal_from_an_outage() {
     let probe =
         |server: Mock| brain(ApiSettings { thinking: Some(false), retries: Some(0), ..settings(&server) }).probe();
-    assert_eq!(probe(server()), Ok(()));
+    assert_eq!(probe(server()), Ok(None));
     let no_model = probe(Mock::start(|_| Act::error(404, "no such model")));
     assert_eq!(no_model, Err(ProbeError::Refused("the server refused the call (HTTP 404): no such model".into())));
     assert!(matches!(probe(Mock::start(|_| Act::error(401, "bad key"))), Err(ProbeError::Refused(_))));
