@@ -62,7 +62,7 @@ pub fn export(journal: &Journal, table: Table, out: &mut dyn Write) -> Result<()
 
     let header = ["condition", "replicate", "episode"].iter().chain(table.columns()).map(|name| name.to_string());
     let header = header.chain(metrics.iter().map(|name| name.to_string()));
-    write(&mut header.chain(settings.iter().map(|key| format!("settings.{key}"))).map(Value::from))?;
+    write(&mut header.chain(settings.iter().cloned()).map(Value::from))?;
     for log in journal.episodes() {
         let log = log?;
         let condition = manifest.condition(log.id);
@@ -75,17 +75,26 @@ pub fn export(journal: &Journal, table: Table, out: &mut dyn Write) -> Result<()
         };
         for row in rows {
             let id = [condition.name.as_str().into(), log.id.replicate.into(), log.id.number.into()];
-            write(&mut id.into_iter().chain(row).chain(settings.iter().map(|key| condition.settings[key].clone())))?;
+            write(&mut id.into_iter().chain(row).chain(settings.iter().map(|key| setting(condition, key))))?;
         }
     }
     Ok(csv.flush()?)
 }
 
-/// The settings that differ between conditions.
-fn varied_settings(manifest: &Manifest) -> IndexSet<&str> {
+/// The study's keys for the settings that differ between conditions, and for whatever a sweep set.
+fn varied_settings(manifest: &Manifest) -> IndexSet<String> {
     let all = || manifest.conditions.iter().map(|condition| &condition.settings);
     let keys = all().filter_map(Value::as_object).flat_map(|settings| settings.keys()).map(String::as_str);
-    keys.filter(|key| all().zip(all().skip(1)).any(|(a, b)| a[key] != b[key])).collect()
+    let varied = IndexSet::<_>::from_iter(keys)
+        .into_iter()
+        .filter(|key| all().zip(all().skip(1)).any(|(a, b)| a[key] != b[key]));
+    let swept = manifest.conditions.iter().flat_map(|condition| condition.swept.keys().cloned());
+    varied.map(|key| format!("settings.{key}")).chain(swept).collect()
+}
+
+fn setting(condition: &Condition, key: &str) -> Value {
+    let in_force = key.strip_prefix("settings.").and_then(|name| condition.settings.get(name));
+    in_force.or(condition.swept.get(key)).cloned().unwrap_or_default()
 }
 
 fn answers(log: &EpisodeLog, condition @ Condition { outline, .. }: &Condition) -> Vec<Vec<Value>> {

@@ -77,3 +77,17 @@ fn a_page_that_leaves_transcripts_out_says_so() {
     let page = fs::read_to_string(run.save_report().unwrap()).unwrap();
     assert!(page.contains("of the 60 transcripts") && (9 << 20..13 << 20).contains(&page.len()), "{}", page.len());
 }
+
+#[test]
+fn tables_have_a_column_for_each_varied_or_swept_key() {
+    let mut experiment = experiment(1, &[("cold", &[Fisher::default()]), ("warm", &[Fisher::default()])]);
+    for (arm, (months, temperature)) in experiment.arms.iter_mut().zip([(2, 0.0), (3, 0.7)]) {
+        arm.game = fishery(months);
+        arm.swept =
+            [("settings.months".into(), months.into()), ("brains.a.temperature".into(), temperature.into())].into();
+    }
+    let folder = folder();
+    let csv = play(&experiment, folder.path()).table(commonweal::analysis::Table::Answers).unwrap();
+    let (header, last) = (csv.lines().next().unwrap(), csv.lines().last().unwrap());
+    assert!(header.ends_with(",valid_mass,settings.months,brains.a.temperature") && last.ends_with(",3,0.7"), "{csv}");
+}
