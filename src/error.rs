@@ -37,6 +37,10 @@ impl From<JournalError> for Error {
                 ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::AlreadyExists | ErrorKind::PermissionDenied
             )
         );
+        let full = [ErrorKind::StorageFull, ErrorKind::QuotaExceeded, ErrorKind::FileTooLarge];
+        if matches!(&error, JournalError::Io { cause, .. } if full.contains(&cause.kind())) {
+            return Self::Failed(format!("{error}; what was written is kept, so make room and run again to resume"));
+        }
         if is_the_machine { Self::Failed(error.to_string()) } else { Self::Input(error.to_string()) }
     }
 }

@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::unknown;
+use crate::play::Unwatched;
 use crate::study::{Prepared, Problem, RESOLVED_STUDY, strict};
 use crate::{Error, Run, Study};
 
@@ -97,9 +98,9 @@ impl Lab {
     }
 
     /// Plays `study` into `folder`, or carries on the run that is there.
-    /// It is an error if a brain's failure leaves episodes pending; what was played is kept.
+    /// It is an error if a brain's failure or the budget leaves episodes pending; what was played is kept.
     pub fn run(&self, study: &Study, folder: impl AsRef<Path>) -> Result<Run, Error> {
-        let tally = study.prepare(self)?.play(folder.as_ref(), &mut |_| ())?;
+        let tally = study.prepare(self)?.play(folder.as_ref(), &mut Unwatched)?;
         all_ended(&tally)?;
         Run::open(folder)
     }
@@ -121,14 +122,34 @@ impl Lab {
         seats: &[(&str, &str)],
         folder: impl AsRef<Path>,
     ) -> Result<Run, Error> {
-        all_ended(&self.prepare_fork(Run::open(parent)?, round, seats)?.play(folder.as_ref(), &mut |_| ())?)?;
+        self.fork_within(None, parent, round, seats, folder)
+    }
+
+    /// Like [`Self::fork`], with a [budget](Study::budget) for the fork's own calls.
+    pub fn fork_within(
+        &self,
+        budget: Option<f64>,
+        parent: impl AsRef<Path>,
+        round: u32,
+        seats: &[(&str, &str)],
+        folder: impl AsRef<Path>,
+    ) -> Result<Run, Error> {
+        all_ended(
+            &self.prepare_fork(Run::open(parent)?, round, seats, budget)?.play(folder.as_ref(), &mut Unwatched)?,
+        )?;
         Run::open(folder)
     }
 
-    pub(crate) fn prepare_fork(&self, parent: Run, round: u32, seats: &[(&str, &str)]) -> Result<Prepared, Error> {
+    pub(crate) fn prepare_fork(
+        &self,
+        parent: Run,
+        round: u32,
+        seats: &[(&str, &str)],
+        budget: Option<f64>,
+    ) -> Result<Prepared, Error> {
         self.check(&parent)
             .map_err(|error| Error::Input(format!("only a finished run that replays can be forked: {error}")))?;
-        let study = Study::load(parent.folder().join(RESOLVED_STUDY))?;
+        let study = budget.into_iter().try_fold(Study::load(parent.folder().join(RESOLVED_STUDY))?, Study::budget)?;
         let mut prepared = seats.iter().fold(study, |study, (seat, brain)| study.seat(seat, brain)).prepare(self)?;
         prepared.experiment.shard = parent.journal().manifest().shard;
         prepared.experiment.fork = Some(Fork { parent: parent.into_journal(), round });

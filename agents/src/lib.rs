@@ -5,5 +5,6 @@ pub mod api;
 pub mod bayesian;
 #[cfg(feature = "local")]
 pub mod local;
+pub mod money;
 pub mod reader;
 pub mod script;

@@ -1,12 +1,10 @@
 //! The table of a brain behind a server.
 
-use std::sync::Arc;
-
-use commonweal_agents::api::{ApiBrain, ApiSettings, ProbeError};
+use commonweal_agents::api::{ApiBrain, ApiSettings, Price};
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
-use super::{OneOrMore, Versions};
+use super::{OneOrMore, Tariff};
 use crate::study::{Problem, strict};
 
 #[derive(Serialize, Deserialize)]
@@ -20,6 +18,8 @@ struct Keys {
     top_k: Option<usize>,
     thinking: Option<bool>,
     max_tokens: Option<u32>,
+    lora: Option<u32>,
+    price: Option<Price>,
     timeout_seconds: Option<f64>,
     retries: Option<u32>,
     concurrency: Option<usize>,
@@ -27,7 +27,7 @@ struct Keys {
     tokens_per_minute: Option<u64>,
 }
 
-pub(crate) struct ApiRecipe(Vec<ApiSettings>);
+pub(crate) struct ApiRecipe(pub(super) Vec<ApiSettings>);
 
 impl ApiRecipe {
     pub fn read(table: Table) -> Result<Self, Problem> {
@@ -46,8 +46,8 @@ impl ApiRecipe {
             top_k: keys.top_k,
             thinking: keys.thinking,
             max_tokens: keys.max_tokens,
-            lora: None,
-            price: None,
+            lora: keys.lora,
+            price: keys.price,
             timeout_seconds: keys.timeout_seconds,
             retries: keys.retries,
             concurrency: keys.concurrency,
@@ -61,15 +61,11 @@ impl ApiRecipe {
         self.0.len()
     }
 
-    /// A server that refuses the model or the key stops the run here. One that is down leaves episodes pending.
-    pub fn connect(self) -> Result<Versions, Problem> {
-        let connect = |settings| {
-            let brain = ApiBrain::new(settings)?;
-            match brain.probe() {
-                Err(ProbeError::Refused(cause)) => Err(cause.into()),
-                Ok(_) | Err(ProbeError::Unreachable(_)) => Ok(Arc::new(brain) as _),
-            }
-        };
-        self.0.into_iter().map(connect).collect()
+    /// It checks the settings too, and needs no key.
+    pub fn tariff(&self) -> Result<Tariff, Problem> {
+        let settings = ApiSettings { api_key_env: None, ..self.0[0].clone() };
+        let price = settings.price.map(|Price { input, output }| (input, output));
+        let brain = ApiBrain::new(settings)?;
+        Ok(Tariff { price, cap: Some(Box::new(move |shape| brain.reply_cap(shape))) })
     }
 }

@@ -4,16 +4,20 @@
 mod api;
 #[cfg(feature = "local")]
 mod local;
+#[cfg_attr(not(feature = "api"), path = "no_servers.rs")]
+mod servers;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use commonweal_sim::Brain;
 use indexmap::IndexMap;
+pub(crate) use servers::Servers;
 use toml::{Table, Value};
 
 use crate::Lab;
 use crate::error::unknown;
+use crate::estimate::ReplyCap;
 use crate::study::Problem;
 
 /// A brain, or its version for each replicate.
@@ -26,6 +30,13 @@ pub(crate) enum Recipe {
     Api(api::ApiRecipe),
     #[cfg(feature = "local")]
     Local(local::LocalRecipe),
+}
+
+/// What a model's replies are charged by.
+pub(crate) struct Tariff {
+    /// The dollars for a million tokens read and written, if they are known.
+    pub price: Option<(f64, f64)>,
+    pub cap: Option<ReplyCap>,
 }
 
 pub(crate) fn is_local(table: &Table) -> bool {
@@ -78,6 +89,17 @@ impl Recipe {
         }
     }
 
+    /// A script has none.
+    pub fn tariff(&self) -> Result<Option<Tariff>, Problem> {
+        match self {
+            Self::Script(_) => Ok(None),
+            #[cfg(feature = "api")]
+            Self::Api(recipe) => recipe.tariff().map(Some),
+            #[cfg(feature = "local")]
+            Self::Local(_) => Ok(Some(Tariff { price: Some((0.0, 0.0)), cap: None })),
+        }
+    }
+
     pub fn replicates(&self) -> usize {
         match self {
             Self::Script(_) => 1,
@@ -89,8 +111,13 @@ impl Recipe {
     }
 }
 
-/// Fetches and checks every model, adapter and server, and only then loads any weights.
-pub(crate) fn build(recipes: IndexMap<String, Recipe>) -> Result<IndexMap<String, Versions>, Problem> {
+/// Fetches and checks every model and adapter, and only then loads any weights. No server is called yet.
+pub(crate) fn build(
+    recipes: IndexMap<String, Recipe>,
+    budget: Option<f64>,
+) -> Result<(IndexMap<String, Versions>, Servers), Problem> {
+    #[cfg_attr(not(feature = "api"), expect(unused_mut))]
+    let mut servers = Servers::new(budget);
     let mut brains = IndexMap::new();
     #[cfg(feature = "local")]
     let mut shelf = local::Shelf::default();
@@ -99,7 +126,7 @@ pub(crate) fn build(recipes: IndexMap<String, Recipe>) -> Result<IndexMap<String
             Recipe::Script(brain) => drop(brains.insert(name, vec![brain])),
             #[cfg(feature = "api")]
             Recipe::Api(recipe) => {
-                let versions = recipe.connect().map_err(|problem| problem.under(&["brains", &name]))?;
+                let versions = servers.add(&name, recipe).map_err(|problem| problem.under(&["brains", &name]))?;
                 brains.insert(name, versions);
             }
             #[cfg(feature = "local")]
@@ -108,7 +135,7 @@ pub(crate) fn build(recipes: IndexMap<String, Recipe>) -> Result<IndexMap<String
     }
     #[cfg(feature = "local")]
     brains.extend(shelf.load()?);
-    Ok(brains)
+    Ok((brains, servers))
 }
 
 /// A name, or a list of them that gives replicates.

@@ -24,11 +24,14 @@ pub(super) struct Fork {
     /// The fork's folder
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    /// Stop before the fork's own API calls can cost more than this many dollars
+    #[arg(long, value_name = "USD")]
+    budget: Option<f64>,
 }
 
 impl Fork {
     pub fn execute(self, lab: &Lab, out: &mut dyn Write) -> Result<(), Error> {
         let seats: Vec<_> = self.seat.iter().map(|(seat, brain)| (seat.as_str(), brain.as_str())).collect();
-        play(lab.prepare_fork(Run::open(self.run)?, self.at, &seats)?, Some(self.out), out)
+        play(lab.prepare_fork(Run::open(self.run)?, self.at, &seats, self.budget)?, Some(self.out), out)
     }
 }

@@ -4,6 +4,7 @@
 mod ask;
 mod derived;
 mod fork;
+mod interrupt;
 mod progress;
 mod read;
 mod run;

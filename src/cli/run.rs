@@ -8,14 +8,16 @@ use clap::Args;
 use super::progress::Progress;
 use crate::lab::all_ended;
 use crate::study::Prepared;
-use crate::{Error, Lab};
+use crate::{Error, Lab, Study};
 
 /// Play a study and print its figures. Running it again resumes.
 #[derive(Args)]
 #[command(after_help = "Examples:
   commonweal run fishery
   commonweal run fishery --seat Luke=adapters/antisocial --set months=12 --episodes 15
-  commonweal run my-study.toml --out runs/first")]
+  commonweal run my-study.toml --out runs/first
+  commonweal run my-study.toml --dry-run
+  commonweal run my-study.toml --shard 2/8 --budget 40")]
 pub(super) struct Run {
     /// A TOML file, or a built-in study's name
     study: PathBuf,
@@ -34,6 +36,20 @@ pub(super) struct Run {
     /// Override a setting or any dotted key of the study
     #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
     set: Vec<(String, String)>,
+    /// Play only part I of N, from 1. `report` joins the parts
+    #[arg(long, value_name = "I/N", value_parser = shard)]
+    shard: Option<(u32, u32)>,
+    /// Stop before API calls can cost more than this many dollars, over all resumes and shards; `inf` lifts it
+    #[arg(long, value_name = "USD")]
+    budget: Option<f64>,
+    /// Estimate calls, tokens and cost, without calling a model or writing a run
+    #[arg(long)]
+    dry_run: bool,
+}
+
+fn shard(text: &str) -> Result<(u32, u32), String> {
+    let numbers = text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
+    numbers.ok_or_else(|| "it needs two whole numbers and a slash, such as 2/8".into())
 }
 
 pub(super) fn assignment(text: &str) -> Result<(String, String), String> {
@@ -58,7 +74,11 @@ impl Run {
             study = study.set(key, value)?;
         }
         let study = self.seat.iter().fold(study, |study, (seat, brain)| study.seat(seat, brain));
-
+        let study = self.shard.into_iter().try_fold(study, |study, (index, count)| study.shard(index, count))?;
+        let study = self.budget.into_iter().try_fold(study, Study::budget)?;
+        if self.dry_run {
+            return super::print(out, lab.estimate(&study)?);
+        }
         play(study.prepare(lab)?, self.out, out)
     }
 }
@@ -67,10 +87,7 @@ impl Run {
 pub(super) fn play(prepared: Prepared, folder: Option<PathBuf>, out: &mut dyn Write) -> Result<(), Error> {
     let folder = folder.map_or_else(|| prepared.default_folder(), Ok)?;
     eprintln!("run folder: {}", folder.display());
-    let tally = {
-        let mut progress = Progress::new();
-        prepared.play(&folder, &mut |tally| progress.update(tally))?
-    };
+    let tally = prepared.play(&folder, &mut Progress::new())?;
     drop(prepared);
     let printed = super::read::report_after_play(&crate::Run::open(&folder)?, out);
     all_ended(&tally).and(printed)

@@ -13,9 +13,10 @@ use commonweal_sim::journal::{Journal, JournalError};
 use commonweal_sim::{Brain, EpisodeId, Game, Scenario};
 use serde::Deserialize;
 
-use crate::brains::{self, Recipe};
+use crate::brains::{self, Recipe, Servers};
 use crate::error::unknown;
 use crate::lab::all_ended;
+use crate::play::{Unwatched, Watch, play};
 use crate::study::{Problem, strict};
 use crate::{Error, Lab, Run, Study};
 pub(crate) use scenario::Judging;
@@ -39,7 +40,7 @@ impl Judge {
     /// The codebook that is used unless another is given, as TOML.
     pub const DEFAULT_CODEBOOK: &str = include_str!("codebook.toml");
 
-    /// The brain `brain` of `study`, of which nothing else is read.
+    /// The brain `brain` of `study`, of which nothing else is read but its [budget](Study::budget).
     pub fn new(study: Study, brain: &str) -> Self {
         Self { study, brain: brain.into(), name: brain.into(), codebook: None }
     }
@@ -54,7 +55,7 @@ impl Judge {
         Self { name: name.into(), ..self }
     }
 
-    pub(crate) fn code(&self, lab: &Lab, run: Run, progress: &mut dyn FnMut(&Tally)) -> Result<Tally, Error> {
+    pub(crate) fn code(&self, lab: &Lab, run: Run, watch: &mut dyn Watch) -> Result<Tally, Error> {
         let (folder, codebook) = (self.folder_in(run.folder())?, self.read_codebook()?);
         check_codable(&run, &codebook)?;
         let run = Arc::new(run.into_journal());
@@ -67,6 +68,7 @@ impl Judge {
             Ok(Arm { name, game, seats: vec![self.name.clone()], swept: [].into() })
         };
         let arms = manifest.cohort(1).map(arm).collect::<Result<Vec<_>, Error>>()?;
+        let (brain, servers) = self.build_brain(lab)?;
         let experiment = Experiment {
             scenario: Judging::NAME.into(),
             seed: manifest.seed,
@@ -75,11 +77,11 @@ impl Judge {
             window: arms.len() + SPARE_WINDOW,
             baseline: arms[0].name.clone(),
             arms,
-            brains: [(self.name.clone(), vec![self.build_brain(lab)?])].into(),
+            brains: [(self.name.clone(), vec![brain])].into(),
             shard: manifest.shard,
             fork: None,
         };
-        experiment.run(&folder, || Ok(()), progress).map_err(|error| match error {
+        play(&experiment, &servers, &folder, || Ok(()), watch).map_err(|error| match error {
             RunError::Diverged(_) | RunError::Journal(JournalError::Conflict { .. }) => Error::Input(format!(
                 "{error}\nA judge carries on only with the same run, brain and codebook. To start afresh, remove {} or \
                  give this judge another --name",
@@ -115,7 +117,7 @@ impl Judge {
         Ok(codebook)
     }
 
-    fn build_brain(&self, lab: &Lab) -> Result<Arc<dyn Brain>, Error> {
+    fn build_brain(&self, lab: &Lab) -> Result<(Arc<dyn Brain>, Servers), Error> {
         let (study, name) = (&self.study, &self.brain);
         let known = study.table.get("brains").and_then(toml::Value::as_table).cloned().unwrap_or_default();
         let Some(mut table) = known.get(name).and_then(toml::Value::as_table).cloned() else {
@@ -128,8 +130,9 @@ impl Judge {
         if recipe.replicates() > 1 {
             return Err(study.refuse(Problem::at(&["brains", name], "a judge is one model, and this is a list")));
         }
-        let built = brains::build([(name.clone(), recipe)].into()).map_err(|problem| study.refuse(problem))?;
-        Ok(built[name][0].clone())
+        let (built, servers) =
+            brains::build([(name.clone(), recipe)].into(), study.budget).map_err(|problem| study.refuse(problem))?;
+        Ok((built[name][0].clone(), servers.renamed(name, &self.name)))
     }
 }
 
@@ -159,7 +162,7 @@ impl Lab {
     /// Has `judge` code the finished run in `folder`, or carry on coding it. The run's summary and its table
     /// `codes` then hold the result. It is an error if the brain's failure leaves episodes pending.
     pub fn judge(&self, folder: impl AsRef<Path>, judge: &Judge) -> Result<Run, Error> {
-        all_ended(&judge.code(self, Run::open(&folder)?, &mut |_| ())?)?;
+        all_ended(&judge.code(self, Run::open(&folder)?, &mut Unwatched)?)?;
         Run::open(folder)
     }
 

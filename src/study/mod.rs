@@ -1,17 +1,20 @@
 //! Study files: reading them, overriding them, and saying where they are wrong.
 
+mod conditions;
 mod prepare;
 mod problem;
 mod swap;
+mod sweep;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use commonweal_sim::journal::Shard;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-pub(crate) use prepare::{Prepared, RESOLVED_STUDY};
+pub(crate) use prepare::{Draft, Prepared, RESOLVED_STUDY};
 pub(crate) use problem::{Problem, strict};
 
 use crate::Error;
@@ -35,6 +38,9 @@ pub struct Study {
     overridden: Vec<Vec<String>>,
     /// Each seat that is given another brain, with that brain's name or an adapter's folder.
     swaps: Vec<(String, String)>,
+    shard: Option<Shard>,
+    /// In dollars, over all shards.
+    pub(crate) budget: Option<f64>,
 }
 
 /// The top level of the file.
@@ -53,6 +59,8 @@ struct Layout {
     brains: IndexMap<String, Table>,
     #[serde(default)]
     conditions: IndexMap<String, ConditionLayout>,
+    #[serde(default)]
+    sweep: Table,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,6 +68,18 @@ struct ConditionLayout {
     seats: Vec<String>,
     #[serde(default, skip_serializing_if = "Table::is_empty")]
     settings: Table,
+    /// In a resolved study, the values that a sweep gave it. They label it, and set nothing.
+    #[serde(default, skip_serializing_if = "Table::is_empty")]
+    swept: Table,
+}
+
+/// Takes a key for one of the scenario's settings, unless it is at the top level or among `others`.
+fn default_to_setting(path: &mut Vec<String>, others: &[&str]) {
+    const TOP_LEVEL: [&str; 10] =
+        ["scenario", "seed", "episodes", "baseline", "attempts", "window", "settings", "brains", "conditions", "sweep"];
+    if !TOP_LEVEL.iter().chain(others).any(|key| *key == path[0]) {
+        path.insert(0, "settings".into());
+    }
 }
 
 impl Study {
@@ -87,19 +107,25 @@ impl Study {
     fn new(name: &str, origin: String, text: &str, folder: &Path) -> Result<Self, Error> {
         let table = text.parse().map_err(|error| Error::Input(format!("{origin}: {error}").trim_end().into()))?;
         let (name, text, folder) = (name.into(), text.into(), folder.into());
-        Ok(Self { name, origin, text, table, folder, overridden: Vec::new(), swaps: Vec::new() })
+        Ok(Self {
+            name,
+            origin,
+            text,
+            table,
+            folder,
+            overridden: Vec::new(),
+            swaps: Vec::new(),
+            shard: None,
+            budget: None,
+        })
     }
 
     /// Overrides a dotted key, such as `seed` or `brains.reference.temperature`.
     /// A key that is not at the top level is taken for one of the scenario's settings.
     pub fn set(mut self, key: &str, value: impl Into<Value>) -> Result<Self, Error> {
-        const TOP_LEVEL: [&str; 9] =
-            ["scenario", "seed", "episodes", "baseline", "attempts", "window", "settings", "brains", "conditions"];
         let refuse = |cause: &str| Error::Input(format!("cannot set `{key}`: {cause}"));
         let mut path = problem::split_key(key).ok_or_else(|| refuse("it is not a dotted key"))?;
-        if !TOP_LEVEL.contains(&path[0].as_str()) {
-            path.insert(0, "settings".into());
-        }
+        default_to_setting(&mut path, &[]);
         // Making a brain or a condition out of a misspelt name would leave the intended one unchanged, in silence.
         if let [group, name, _, ..] = path.as_slice()
             && let ("brains" | "conditions", Some(Value::Table(known))) = (group.as_str(), self.table.get(group))
@@ -122,6 +148,20 @@ impl Study {
     pub fn seat(mut self, seat: &str, brain: &str) -> Self {
         self.swaps.push((seat.into(), brain.into()));
         self
+    }
+
+    /// Plays only shard `index` of `count`, from 1: every `count`th episode number, in all conditions.
+    pub fn shard(self, index: u32, count: u32) -> Result<Self, Error> {
+        Ok(Self { shard: Some(Shard::new(index, count).map_err(Error::Input)?), ..self })
+    }
+
+    /// Stops the run before its API calls can cost more than `dollars`, earlier sittings included. Each shard gets an
+    /// equal part. The run keeps its budget until it is given another, and an infinite one is none.
+    pub fn budget(self, dollars: f64) -> Result<Self, Error> {
+        match dollars >= 0.0 {
+            true => Ok(Self { budget: Some(dollars), ..self }),
+            false => Err(Error::Input(format!("a budget must be 0 dollars or more, not {dollars}"))),
+        }
     }
 
     /// The error for a problem, with its file, line and key.

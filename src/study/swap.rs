@@ -9,26 +9,17 @@ use toml::{Table, Value};
 use crate::brains::is_local;
 use crate::error::unknown;
 
-/// Puts `brain` in `seat` of every arm. An adapter's folder becomes a new brain: the seat's own, with that adapter.
-pub(super) fn swap(
-    arms: &mut [Arm],
-    brains: &mut IndexMap<String, Table>,
-    seat: &str,
-    brain: &str,
-) -> Result<(), String> {
-    let place = |arm: &Arm| arm.game.outline().seats.iter().position(|name| name.to_lowercase() == seat.to_lowercase());
+/// Puts `brain` in `seat` of `arm`. An adapter's folder becomes a new brain: the seat's own, with that adapter.
+pub(super) fn swap(arm: &mut Arm, brains: &mut IndexMap<String, Table>, seat: &str, brain: &str) -> Result<(), String> {
+    let seats = &arm.game.outline().seats;
+    let place = seats.iter().position(|name| name.to_lowercase() == seat.to_lowercase());
+    let place = place.ok_or_else(|| unknown("seat", seat, seats.iter().map(String::as_str)))?;
     let is_named = brains.contains_key(brain);
-    if let Some(arm) = arms.iter().find(|arm| place(arm).is_none()) {
-        return Err(unknown("seat", seat, arm.game.outline().seats.iter().map(String::as_str)));
-    }
     if !is_named && !Path::new(brain).is_dir() {
         let cause = unknown("brain", brain, brains.keys().map(String::as_str));
         return Err(format!("there is no adapter folder {brain}, and it is an {cause}"));
     }
-    for arm in arms {
-        let place = place(arm).expect("every arm has the seat");
-        arm.seats[place] = if is_named { brain.into() } else { with_adapter(brains, &arm.seats[place], brain)? };
-    }
+    arm.seats[place] = if is_named { brain.into() } else { with_adapter(brains, &arm.seats[place], brain)? };
     Ok(())
 }
 

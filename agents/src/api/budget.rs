@@ -6,9 +6,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use commonweal_sim::journal::JournalError;
 use tokio::sync::{Mutex as Queue, Notify};
 
-use super::dollars;
 use super::fault::{Fault, Kind};
 use super::spending::{Spending, SpendingFile};
+use crate::money::dollars;
 
 /// The money of one run, shared by all its brains. Until it is opened, it counts and sets no limit.
 #[derive(Debug, Default)]

@@ -27,7 +27,7 @@ use chat::{Chat, Turn};
 use commonweal_sim::{Brain, Failure, Form, Request, Response, Role, Shape, Stream, Value};
 use fault::Kind;
 pub use fingerprint::Fingerprint;
-pub use price::{Price, dollars};
+pub use price::Price;
 use profile::{Fields, Profile};
 use serde_json::json;
 pub use settings::ApiSettings;

@@ -78,3 +78,10 @@ impl SpendingFile {
         written.map_err(|cause| JournalError::Io { path: self.path.clone(), cause })
     }
 }
+
+impl Drop for SpendingFile {
+    /// Closing is not enough while a child process that is just starting still shares the file.
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
+    }
+}

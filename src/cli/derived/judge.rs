@@ -9,12 +9,12 @@ use crate::cli::print;
 use crate::cli::progress::Progress;
 use crate::cli::read::report_after_play;
 use crate::lab::all_ended;
-use crate::{Error, Lab, Run};
+use crate::{Error, Lab, Run, Study};
 
 /// Have a model code a finished run's talk and private plans, and find the broken promises. Running it again resumes.
 #[derive(Args)]
 #[command(
-    override_usage = "commonweal judge RUN --study FILE --brain NAME [--codebook FILE] [--name NAME]
+    override_usage = "commonweal judge RUN --study FILE --brain NAME [--codebook FILE] [--name NAME] [--budget USD]
        commonweal judge RUN --replay
        commonweal judge --print-codebook",
     after_help = "Example:
@@ -37,8 +37,11 @@ pub(in crate::cli) struct Judge {
     /// What the judge is called [default: the brain's name]
     #[arg(long)]
     name: Option<String>,
+    /// Stop before the judge's API calls can cost more than this many dollars
+    #[arg(long, value_name = "USD")]
+    budget: Option<f64>,
     /// Check every judge of the run against its journal, with no model
-    #[arg(long, conflicts_with_all = ["study", "brain", "codebook", "name"])]
+    #[arg(long, conflicts_with_all = ["study", "brain", "codebook", "name", "budget"])]
     replay: bool,
     /// Print the default codebook, to start your own from
     #[arg(long, exclusive = true)]
@@ -53,12 +56,10 @@ impl Judge {
                 print(out, format!("The replay of judge {name} matches: {} replies.", tally.replies))
             });
         };
-        let judge = crate::Judge::new(lab.find_study(study)?, &brain).named(self.name.as_ref().unwrap_or(&brain));
+        let study = self.budget.into_iter().try_fold(lab.find_study(study)?, Study::budget)?;
+        let judge = crate::Judge::new(study, &brain).named(self.name.as_ref().unwrap_or(&brain));
         let judge = self.codebook.into_iter().fold(judge, crate::Judge::codebook);
-        let tally = {
-            let mut progress = Progress::new();
-            judge.code(lab, Run::open(&folder)?, &mut |tally| progress.update(tally))?
-        };
+        let tally = judge.code(lab, Run::open(&folder)?, &mut Progress::new())?;
         let printed = report_after_play(&Run::open(&folder)?, out);
         all_ended(&tally).and(printed)
     }
