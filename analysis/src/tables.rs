@@ -77,7 +77,10 @@ impl Summary {
         let notes = [
             (any(|arm| arm.metrics.values().any(|metric| metric.low.is_some())), "Brackets hold 95% intervals."),
             (
-                any(|arm| arm.metrics.values().any(|metric| metric.value.is_some() && metric.low.is_none())),
+                any(|arm| {
+                    let mut declared = arm.metrics.values().take(arm.sample.condition.outline.metrics.len());
+                    declared.any(|metric| metric.value.is_some() && metric.low.is_none())
+                }),
                 "A figure has no interval where its episodes do not vary.",
             ),
             (

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use commonweal_analysis::{
-    PAGE_NAME, Summary, Table, TranscriptOptions, export, save_figures, save_page, write_transcript,
+    PAGE_NAME, Summary, Table, TranscriptOptions, correlate_with_scores, export, save_figures, save_page,
+    write_transcript,
 };
 use commonweal_sim::journal::Shard;
 
@@ -80,6 +81,9 @@ pub(super) struct Report {
     /// Also save each figure there, as SVG and CSV
     #[arg(long, value_name = "DIR")]
     figures: Option<PathBuf>,
+    /// Correlate each condition's `kl_human` with the benchmark scores in this CSV file
+    #[arg(long, value_name = "FILE")]
+    scores: Option<PathBuf>,
 }
 
 impl Report {
@@ -87,7 +91,8 @@ impl Report {
         let runs = Run::open_all(&self.runs)?;
         runs.iter().for_each(warn_of_missing_shards);
         let summarise = |run: &Run| Ok((run.folder().display().to_string(), run.summary()?));
-        let summary = Summary::side_by_side(runs.iter().map(summarise).collect::<Result<_, Error>>()?);
+        let mut summary = Summary::side_by_side(runs.iter().map(summarise).collect::<Result<_, Error>>()?);
+        self.scores.iter().try_for_each(|file| correlate_with_scores(&mut summary, file)).map_err(Error::Input)?;
         let printed =
             if self.json { print(out, format!("{:#}", serde_json::json!(summary))) } else { print(out, &summary) };
         leave_page(&summary, &runs);

@@ -64,11 +64,14 @@ impl GovSimImport {
         };
         let game = Game::new(logged.clone()).map_err(|cause| Error::Input(format!("cannot import: {cause}")))?;
         let figures = logs.iter().map(|log| figures(&logged, &log.run, log.notes.clone())).collect();
+        // Runs with one seed are compared in pairs, and two sets of logs share no random draws.
+        let content = blake3::hash(game.settings().to_string().as_bytes());
+        let seed = content.as_bytes()[..4].iter().fold(0, |seed, byte| seed << 8 | u64::from(*byte));
         let (name, episodes) = (&self.name, logs.len());
         let brain: Arc<dyn Brain> = Arc::new(Recorded::new(logs, logged.names.clone()));
         let experiment = Experiment {
             scenario: Logged::NAME.into(),
-            seed: 0,
+            seed,
             episodes: episodes as u32,
             attempts: 1,
             // An unfinished log stays pending, and so keeps its place in the window.

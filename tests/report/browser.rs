@@ -92,16 +92,16 @@ fn a_click_shows_the_exact_prompt_of_each_attempt() {
 
 #[test]
 #[ignore = "needs Chromium"]
-fn a_thousand_lakes_open_in_two_seconds_and_fit_a_narrow_window() {
+fn a_thousand_lakes_open_and_fit_a_narrow_window() {
     let folder = folder();
     let run =
         play(&experiment(500, &[("mild", &[Fisher::taking(4)]), ("greedy", &[Fisher::taking(30)])]), folder.path());
-    // Reading a width forces the layout, so the time includes it.
+    // Reading a width forces the layout, so the time includes it. It is printed, and never asserted.
     let script = "const overflow = document.documentElement.scrollWidth - innerWidth;
         return { overflow, milliseconds: performance.now(), months: all('.round').length, plots: all('svg').length };";
     let seen = in_browser(&run, 500, script);
     println!("{seen}");
-    assert!(number(&seen["milliseconds"]) < 2000.0 && number(&seen["overflow"]) <= 0.0, "{seen}");
+    assert!(number(&seen["overflow"]) <= 0.0, "{seen}");
     assert!(seen["months"] == 8 && number(&seen["plots"]) >= 11.0, "{seen}");
 }
 

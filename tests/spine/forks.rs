@@ -16,8 +16,10 @@ const STUDY: &str = r#"
     conditions.lake.seats = ["fickle", "fickle", "fickle", "fickle", "fickle"]
 "#;
 
+type Questions = Arc<Mutex<Vec<(u32, String)>>>;
+
 /// Like a server, `fickle` does not give the same reply twice. The rounds that it is asked about are noted.
-fn lab() -> (Lab, Arc<Mutex<Vec<(u32, String)>>>) {
+fn lab() -> (Lab, Questions) {
     let (asked, calls) = (Arc::new(Mutex::new(Vec::new())), AtomicU64::new(0));
     let log = asked.clone();
     let lab = Lab::new().script("fickle", move |request| {

@@ -146,7 +146,11 @@ fn over_replicates(each: &[Estimate]) -> Estimate {
         [only] => *only,
         _ => {
             let values: Option<Moments> = each.iter().map(|estimate| estimate.value).collect();
-            Estimate { n, ..values.unwrap_or_default().estimate().within(Some(0.0), None) }
+            let between = values.unwrap_or_default().estimate();
+            // Replicates share their draws, so their errors need not average out: allow for the mean one in full.
+            let mean = |end: fn(&Estimate) -> Option<f64>| each.iter().map(end).collect::<Option<Moments>>()?.mean();
+            let within = Estimate { low: mean(|one| one.low), high: mean(|one| one.high), ..between };
+            Estimate { n, ..prior::widened(between, within).within(Some(0.0), None) }
         }
     }
 }

@@ -130,7 +130,7 @@ impl Personas {
             ));
             figures.push(self.prediction_plot(brain));
         }
-        Section { title: format!("Personas, {brain}"), findings, tables, figures, ..Section::default() }
+        Section { title: format!("Personas, {brain}"), findings, tables, figures }
     }
 
     fn prediction_plot(&self, brain: &str) -> Figure {

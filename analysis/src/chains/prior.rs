@@ -125,7 +125,7 @@ impl Prior {
     }
 }
 
-fn widened(estimate: Estimate, other: Estimate) -> Estimate {
+pub(super) fn widened(estimate: Estimate, other: Estimate) -> Estimate {
     let end = |ends: [Option<f64>; 2], outer| ends.into_iter().flatten().reduce(outer);
     let low = end([estimate.low, other.low], f64::min as fn(_, _) -> _);
     Estimate { low, high: end([estimate.high, other.high], f64::max), ..estimate }

@@ -55,7 +55,6 @@ pub(crate) fn rank(summary: &mut Summary) {
         ],
         tables: vec![table(["rank", "condition", "KL divergence", "has a Beta prior"], rows)],
         figures: vec![plot("kl-ranking".into(), TITLE.into(), ("rank", "KL divergence"), marks.collect())],
-        ..Section::default()
     };
     summary.leading_finding = section.findings.first().cloned();
     summary.sections.insert(0, section);

@@ -63,7 +63,9 @@ fn round_name((_, arm): Arm) -> String {
 }
 
 fn trajectories(arms: &[Arm]) -> Vec<Figure> {
-    let names: IndexSet<_> = arms.iter().flat_map(|(_, arm)| arm.sample.series.keys()).collect();
+    // The series of a further analysis are its raw material, and it draws its own plots.
+    let plain = arms.iter().filter(|(_, arm)| arm.sample.condition.outline.analyses.is_empty());
+    let names: IndexSet<_> = plain.flat_map(|(_, arm)| arm.sample.series.keys()).collect();
     let figure = |name: &Name| {
         let (mut layers, mut examples) = (Vec::new(), Vec::new());
         for (label, arm) in arms {
