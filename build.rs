@@ -1,5 +1,6 @@
-//! Built-in studies are compiled in, so a new or changed file must trigger a build.
+//! Built-in studies and templates are compiled in, so a new or changed file must trigger a build.
 
 fn main() {
     println!("cargo::rerun-if-changed=studies");
+    println!("cargo::rerun-if-changed=templates");
 }

@@ -25,6 +25,7 @@ mod import;
 mod judge;
 mod lab;
 mod play;
+mod recording;
 mod run;
 mod stock;
 mod study;

@@ -3,6 +3,7 @@
 #[cfg(feature = "api")]
 pub mod api;
 pub mod bayesian;
+pub mod human;
 #[cfg(feature = "local")]
 pub mod local;
 pub mod money;

@@ -157,6 +157,16 @@ impl<'a> Episode<'a> {
         (0..self.state.seats.len()).filter(|place| self.state.present[*place]).map(Seat).collect()
     }
 
+    /// Whether a seat is in the episode now.
+    pub fn is_present(&self, seat: Seat) -> bool {
+        self.state.present[seat.0]
+    }
+
+    /// The seat with this name, such as one that an answer chose.
+    pub fn seat_named(&self, name: &str) -> Option<Seat> {
+        self.outline.seats.iter().position(|other| other == name).map(Seat)
+    }
+
     /// A seat's name.
     pub fn name(&self, seat: Seat) -> &'a str {
         &self.outline.seats[seat.0]
@@ -189,6 +199,11 @@ impl<'a> Episode<'a> {
         Asked { position, name, answer: PhantomData }
     }
 
+    /// Asks every seat that is present, all at once. The tickets are in the order of [`Self::seats`].
+    pub fn ask_all<T>(&mut self, mut question: impl FnMut(&Self, Seat) -> Question<T>) -> Vec<Asked<T>> {
+        self.seats().into_iter().map(|seat| self.ask(seat, question(self, seat))).collect()
+    }
+
     /// A fresh random stream, the same for this episode number and round in every condition.
     pub fn stream(&mut self, name: impl Into<Name>) -> Stream {
         let name = name.into();
@@ -211,8 +226,11 @@ impl Episode<'_> {
 
     /// A seat speaks to `listeners` alone.
     pub fn whisper(&mut self, seat: Seat, listeners: &[Seat], text: impl Into<Text>) {
-        let audience = self.seats().into_iter().filter(|other| *other == seat || listeners.contains(other));
-        self.utter(Speaker::Seat(seat), Some(audience.collect()), text.into());
+        let mut audience: Vec<_> =
+            listeners.iter().copied().chain([seat]).filter(|seat| self.state.present[seat.0]).collect();
+        audience.sort();
+        audience.dedup();
+        self.utter(Speaker::Seat(seat), Some(audience), text.into());
     }
 
     /// A voice of the scenario speaks to everyone present.
@@ -284,6 +302,11 @@ impl Episode<'_> {
     /// A seat's `C`, to change. Panics if it was given none.
     pub fn of_mut<C: Component<Mutability = Mutable>>(&mut self, seat: Seat) -> &mut C {
         self.world.get_mut::<C>(self.state.seats[seat.0]).unwrap_or_else(|| missing::<C>()).into_inner()
+    }
+
+    /// What a seat remembers, oldest first, as lines for its prompt.
+    pub fn recall(&self, seat: Seat) -> impl ExactSizeIterator<Item = &Text> {
+        self.of::<Memory>(seat).entries()
     }
 
     /// Adds to a seat's [`Memory`].

@@ -12,7 +12,7 @@ impl Shape {
     }
 
     fn how_to_answer(&self) -> String {
-        let (wanted, label) = (describe(&self.form), Self::ANSWER_LABEL);
+        let (wanted, label) = (self.form.describe(), Self::ANSWER_LABEL);
         match (&self.form, self.reasoning) {
             (Form::Text { .. }, _) => format!("Reply in {wanted}."),
             (Form::Record(_), _) => format!("Reply with one line for each of these labels, in this order:\n{wanted}"),
@@ -29,22 +29,25 @@ impl Shape {
     }
 }
 
-fn describe(form: &Form) -> String {
-    match form {
-        Form::Number(number) => {
-            let (min, max) = (number.min, number.max);
-            let none = if number.or_none { ", or none" } else { "" };
-            match number.decimals {
-                0 => format!("a whole number from {min} to {max}{none}"),
-                places => format!("a number from {min} to {max} with up to {places} decimals{none}"),
+impl Form {
+    /// What a valid answer is, in words.
+    pub fn describe(&self) -> String {
+        match self {
+            Form::Number(number) => {
+                let (min, max) = (number.min, number.max);
+                let none = if number.or_none { ", or none" } else { "" };
+                match number.decimals {
+                    0 => format!("a whole number from {min} to {max}{none}"),
+                    places => format!("a number from {min} to {max} with up to {places} decimals{none}"),
+                }
             }
-        }
-        Form::Choice(options) => format!("one of: {}", options.join(", ")),
-        Form::Text { words } => format!("at most {words} words"),
-        Form::Record(fields) => {
-            let lines =
-                fields.iter().map(|field| format!("{}: {} ({})", field.name, field.about, describe(&field.form)));
-            lines.collect::<Vec<_>>().join("\n")
+            Form::Choice(options) => format!("one of: {}", options.join(", ")),
+            Form::Text { words } => format!("at most {words} words"),
+            Form::Record(fields) => {
+                let lines =
+                    fields.iter().map(|field| format!("{}: {} ({})", field.name, field.about, field.form.describe()));
+                lines.collect::<Vec<_>>().join("\n")
+            }
         }
     }
 }

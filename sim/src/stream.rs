@@ -43,6 +43,13 @@ impl Stream {
         }
     }
 
+    /// Puts `items` in a uniformly random order.
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        for last in (1..items.len()).rev() {
+            items.swap(last, self.below(last + 1));
+        }
+    }
+
     /// A uniform draw from `0.0..1.0`.
     pub fn unit(&mut self) -> f64 {
         (self.bits() >> 11) as f64 / (1u64 << 53) as f64
@@ -73,6 +80,17 @@ mod tests {
     fn identities_that_concatenate_alike_differ() {
         assert_ne!(Stream::keyed(1, &[], &["ab", "c"]).bits(), Stream::keyed(1, &[], &["a", "bc"]).bits());
         assert_ne!(Stream::keyed(1, &[0], &[]).bits(), Stream::keyed(1, &[], &[""]).bits());
+    }
+
+    #[test]
+    fn every_order_is_as_likely_as_another() {
+        let (mut stream, mut counts) = (Stream::keyed(7, &[], &[]), std::collections::HashMap::new());
+        for _ in 0..6000 {
+            let mut items = [0, 1, 2];
+            stream.shuffle(&mut items);
+            *counts.entry(items).or_insert(0) += 1;
+        }
+        assert!(counts.len() == 6 && counts.values().all(|count| (900..1100).contains(count)), "{counts:?}");
     }
 
     #[test]

@@ -30,6 +30,9 @@ pub(crate) enum Recipe {
     Api(api::ApiRecipe),
     #[cfg(feature = "local")]
     Local(local::LocalRecipe),
+    /// It needs a cargo feature that is off, which matters only if it has to answer.
+    #[cfg(not(all(feature = "api", feature = "local")))]
+    Unavailable(String),
 }
 
 /// What a model's replies are charged by.
@@ -84,7 +87,7 @@ impl Recipe {
             #[cfg(not(all(feature = "api", feature = "local")))]
             (is_api, _) => {
                 let feature = if is_api { "api" } else { "local" };
-                Err(Problem::at(&[], format!("this program was built without commonweal's `{feature}` feature")))
+                Ok(Self::Unavailable(format!("this program was built without commonweal's `{feature}` feature")))
             }
         }
     }
@@ -93,6 +96,8 @@ impl Recipe {
     pub fn tariff(&self) -> Result<Option<Tariff>, Problem> {
         match self {
             Self::Script(_) => Ok(None),
+            #[cfg(not(all(feature = "api", feature = "local")))]
+            Self::Unavailable(cause) => Err(cause.clone().into()),
             #[cfg(feature = "api")]
             Self::Api(recipe) => recipe.tariff().map(Some),
             #[cfg(feature = "local")]
@@ -103,6 +108,8 @@ impl Recipe {
     pub fn replicates(&self) -> usize {
         match self {
             Self::Script(_) => 1,
+            #[cfg(not(all(feature = "api", feature = "local")))]
+            Self::Unavailable(_) => 1,
             #[cfg(feature = "api")]
             Self::Api(recipe) => recipe.replicates(),
             #[cfg(feature = "local")]
@@ -124,6 +131,8 @@ pub(crate) fn build(
     for (name, recipe) in recipes {
         match recipe {
             Recipe::Script(brain) => drop(brains.insert(name, vec![brain])),
+            #[cfg(not(all(feature = "api", feature = "local")))]
+            Recipe::Unavailable(cause) => return Err(Problem::at(&["brains", &name], cause)),
             #[cfg(feature = "api")]
             Recipe::Api(recipe) => {
                 let versions = servers.add(&name, recipe).map_err(|problem| problem.under(&["brains", &name]))?;

@@ -5,15 +5,17 @@ mod ask;
 mod derived;
 mod fork;
 mod interrupt;
+mod new;
 mod progress;
 mod read;
 mod run;
+mod studies;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use commonweal_analysis::OutputError;
 
 use crate::{Error, Lab};
@@ -42,6 +44,13 @@ enum Command {
     Derived(derived::Derived),
     #[cfg(feature = "local")]
     Ask(ask::Ask),
+    Studies(studies::Studies),
+    New(new::New),
+    /// Print a completion script for a shell.
+    #[command(after_help = "Example:\n  source <(commonweal completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 pub(crate) fn main(lab: &Lab, arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
@@ -57,6 +66,9 @@ pub(crate) fn main(lab: &Lab, arguments: impl IntoIterator<Item = OsString>) -> 
         Command::Derived(command) => command.execute(lab, out),
         #[cfg(feature = "local")]
         Command::Ask(command) => command.execute(out),
+        Command::Studies(command) => command.execute(lab, out),
+        Command::New(command) => command.execute(out),
+        Command::Completions { shell } => print(out, completions(shell)),
     };
     let flushed = out.flush().map_err(|error| OutputError::from(error).into());
     match outcome.and(flushed) {
@@ -66,6 +78,14 @@ pub(crate) fn main(lab: &Lab, arguments: impl IntoIterator<Item = OsString>) -> 
             ExitCode::from(if matches!(error, Error::Input(_)) { 2 } else { 1 })
         }
     }
+}
+
+/// For the name that this program was called by, which in a user's crate is not `commonweal`.
+fn completions(shell: clap_complete::Shell) -> String {
+    let (program, mut script) = (std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default()), Vec::new());
+    let name = program.file_stem().map_or("commonweal".into(), |name| name.to_string_lossy());
+    clap_complete::generate(shell, &mut Cli::command(), name, &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }
 
 /// Writes a result and a line break.

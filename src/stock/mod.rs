@@ -2,6 +2,7 @@
 
 mod commons;
 
+use commonweal_agents::human::Human;
 use commonweal_agents::script::Script;
 use commonweal_agents::bayesian::Bayesian;
 use commonweal_scenarios::Trust;
@@ -26,6 +27,7 @@ pub(crate) fn add_to(lab: Lab) -> Lab {
             false => Err("`amount` must be a finite number".into()),
         });
     lab = lab.scenario::<Elicit>().brain("bayesian", Bayesian::script);
+    lab = lab.brain("human", |NoSettings {}| Ok(Human::at_terminal()));
     for name in Script::STRATEGIES {
         lab = lab.brain(name, |NoSettings {}| Ok(Script::following(name)));
     }

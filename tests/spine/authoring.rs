@@ -95,3 +95,12 @@ fn a_new_scenario_refuses_unknown_keys_without_asking_to() {
     let error = Lab::new().scenario::<Sketch>().run(&study, folder().path()).unwrap_err().to_string();
     assert!(error.contains("the nearest is `case`"), "{error}");
 }
+
+#[test]
+fn a_recording_does_not_pass_for_a_study_that_was_edited() {
+    let lab = Lab::new().scenario::<Sketch>();
+    let (_, folder) = play(&lab, &sketch("kinds"));
+    assert_eq!(metric(&lab.recorded(&study(&sketch("kinds")), folder.path()).unwrap(), "b", "score"), Some(3.0));
+    let error = lab.recorded(&study(&sketch("privacy")), folder.path()).unwrap_err().to_string();
+    assert!(error.contains("another name, seating or setting") && error.contains("COMMONWEAL_RECORD=1"), "{error}");
+}
