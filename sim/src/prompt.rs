@@ -82,7 +82,12 @@ impl Prompt {
         let lines = lines.into_iter().map(Into::into);
         match self.messages.last_mut() {
             Some(last) => last.lines.extend(lines),
-            None => self.messages.push(Message { role: Role::User, lines: lines.collect() }),
+            None => {
+                // More lines nearly always follow.
+                let mut all = Vec::with_capacity(lines.size_hint().0 + 4);
+                all.extend(lines);
+                self.messages = vec![Message { role: Role::User, lines: all }];
+            }
         }
         self
     }

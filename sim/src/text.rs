@@ -80,6 +80,9 @@ impl<'de> Deserialize<'de> for Text {
 
 /// `text` on one line, so that a speaker cannot forge another's line in a transcript.
 pub fn one_line(text: &str) -> String {
+    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) && !text.contains("  ") {
+        return text.trim().into();
+    }
     let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join(" ")
 }

@@ -7,11 +7,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use foldhash::HashMap;
+use rayon::prelude::*;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::line::{FullLine, Header, Line, ReplyBody, SkimmedLine, TextId};
 use super::{Attempt, Entry, EpisodeLog, Event, Exchange, FILE_NAME, FORMAT, Item, JournalError, Manifest, io_error};
 use crate::{EpisodeId, Message, Prompt, Reply, Seat, Shape, Speaker, Text};
+
+/// Episodes that are parsed at once, on all cores.
+const READ_TOGETHER: usize = 32;
 
 /// Consecutive lines that hold entries of one episode and of no other.
 #[derive(Debug)]
@@ -61,7 +66,9 @@ impl Journal {
             let (start, is_whole) = (journal.whole_bytes, line.ends_with(b"\n"));
             let span = Span { first_line: number, start, end: start + line.len() as u64 };
             if !line.trim_ascii().is_empty() {
-                match serde_json::from_slice(&line) {
+                // The rest of an entry is parsed when its episode is read.
+                let skimmed = skim_entry(&line).filter(|_| is_whole);
+                match skimmed.map_or_else(|| serde_json::from_slice(&line), Ok) {
                     Ok(parsed) => journal.index(parsed, span, &mut latest),
                     Err(_) if !is_whole => break,
                     Err(error) => Err(json_cause(&error)),
@@ -110,7 +117,12 @@ impl Journal {
 
     /// Every episode in canonical order. Those that have not started have no entries.
     pub fn episodes(&self) -> impl Iterator<Item = Result<EpisodeLog, JournalError>> {
-        self.manifest.episode_ids().map(|id| self.episode(id))
+        let mut ids = self.manifest.episode_ids();
+        let batch = move || {
+            let ids: Vec<_> = ids.by_ref().take(READ_TOGETHER).collect();
+            (!ids.is_empty()).then(|| ids.into_par_iter().map(|id| self.episode(id)).collect::<Vec<_>>())
+        };
+        std::iter::from_fn(batch).flatten()
     }
 
     /// One episode.
@@ -118,7 +130,7 @@ impl Journal {
         if let Some(shard) = self.shards.iter().find(|shard| shard.spans.contains_key(&id)) {
             return shard.episode(id);
         }
-        let mut entries = BTreeMap::new();
+        let mut entries = Vec::new();
         let mut failures = BTreeMap::new();
         for span in self.spans.get(&id).into_iter().flatten() {
             let bytes = self.read(span).map_err(io_error(&self.path))?;
@@ -142,7 +154,7 @@ impl Journal {
                 .map_err(|cause| self.damaged(number, cause))?;
             }
         }
-        let log = EpisodeLog { id, entries: entries.into_values().collect(), failure: failures.into_values().next() };
+        let log = EpisodeLog { id, entries, failure: failures.into_values().next() };
         // An episode ends only when all its entries are in, so a gap means that lines were lost.
         if log.ending().is_some() && has_gap(&log) {
             let cause = format!("lines of {} are missing", self.manifest.describe(id));
@@ -188,7 +200,7 @@ impl Journal {
     fn add_reply(
         &self,
         id: EpisodeId,
-        entries: &mut BTreeMap<u32, Entry>,
+        entries: &mut Vec<Entry>,
         position: u32,
         round: u32,
         body: ReplyBody,
@@ -200,7 +212,8 @@ impl Journal {
         let complaint = body.complaint.map(|text| self.text(text)).transpose()?;
         let attempt = Attempt { instruction: instruction.clone(), complaint, reply };
         if body.attempt > 1 {
-            return match entries.get_mut(&position) {
+            let place = entries.binary_search_by_key(&position, |entry| entry.position);
+            return match place.ok().map(|place| &mut entries[place]) {
                 Some(Entry { item: Item::Exchange(earlier), .. })
                     if earlier.attempts.len() + 1 == body.attempt as usize && earlier.value().is_none() =>
                 {
@@ -210,15 +223,18 @@ impl Journal {
                 _ => Err(format!("attempt {} does not follow an unusable reply", body.attempt)),
             };
         }
-        let message = |(role, lines): &(_, Vec<TextId>)| {
-            let lines = lines.iter().map(|line| self.text(*line)).collect::<Result<_, String>>()?;
-            Ok(Message { role: *role, lines })
+        if let Some(highest) = body.prompt.iter().flat_map(|(_, lines)| lines).max() {
+            self.text(*highest)?;
+        }
+        let message = |(role, lines): &(_, Vec<TextId>)| Message {
+            role: *role,
+            lines: lines.iter().map(|line| self.texts[*line as usize].clone()).collect(),
         };
         let exchange = Exchange {
             seat: self.seat(id, body.seat)?,
             name: body.name.into_owned().into(),
             index: body.index,
-            prompt: Prompt { messages: body.prompt.iter().map(message).collect::<Result<_, String>>()? },
+            prompt: Prompt { messages: body.prompt.iter().map(message).collect() },
             shape: shape.clone(),
             attempts: vec![attempt],
         };
@@ -252,14 +268,24 @@ impl Journal {
     }
 }
 
+/// The episode of a reply or an event as we write one, from the start of its line alone.
+fn skim_entry(line: &[u8]) -> Option<SkimmedLine> {
+    let rest = line.strip_prefix(br#"{"reply":["#).or_else(|| line.strip_prefix(br#"{"event":["#))?;
+    let id = EpisodeId::deserialize(&mut serde_json::Deserializer::from_slice(rest)).ok()?;
+    Some(Line::Event(id, 0, 0, IgnoredAny))
+}
+
 fn has_gap(log: &EpisodeLog) -> bool {
     log.entries.last().is_some_and(|last| last.position as usize + 1 != log.entries.len())
 }
 
-fn add(entries: &mut BTreeMap<u32, Entry>, entry: Entry) -> Result<(), String> {
-    entries
-        .insert(entry.position, entry)
-        .map_or(Ok(()), |earlier| Err(format!("position {} is repeated", earlier.position)))
+fn add(entries: &mut Vec<Entry>, entry: Entry) -> Result<(), String> {
+    let place = entries.partition_point(|earlier| earlier.position < entry.position);
+    if entries.get(place).is_some_and(|later| later.position == entry.position) {
+        return Err(format!("position {} is repeated", entry.position));
+    }
+    entries.insert(place, entry);
+    Ok(())
 }
 
 fn read_header(line: &[u8]) -> Result<Manifest, String> {

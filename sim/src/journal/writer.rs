@@ -190,5 +190,7 @@ impl Drop for Writer {
     /// Keeps the replies that came before an error or a panic.
     fn drop(&mut self) {
         let _ = self.flush();
+        // Closing is not enough while a child process that is just starting still shares the file.
+        let _ = self.file.unlock();
     }
 }
