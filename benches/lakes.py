@@ -138,11 +138,12 @@ def post(url: str, body: dict[str, Any]) -> Any:
 
 
 @contextmanager
-def llama_server(setup: Setup, model: str, server: Server) -> Iterator[str]:
+def llama_server(setup: Setup, model: str, server: Server, with_adapter: bool = True) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [setup.llama_bin / "llama-server", "-m", setup.gguf(model), "--host", "127.0.0.1", "--port", port]
-    command += ["--lora", adapter(setup, model) / "adapter.gguf", "-t", setup.threads, "-fa", server.flash_attention]
+    command += ["--lora", adapter(setup, model) / "adapter.gguf"] if with_adapter else []
+    command += ["-t", setup.threads, "-fa", server.flash_attention]
     command += ["-np", server.slots, "-c", server.slots * SLOT_TOKENS, "--threads-http", LAKES * SEATS + 1]
     # A seat's own slot already holds its prefix, so copying it out and back would only cost time.
     command += ["--cache-ram", 0] if server.pinned else []
