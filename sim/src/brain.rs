@@ -50,6 +50,11 @@ pub struct Usage {
     pub output: u64,
 }
 
+impl Usage {
+    /// More than one reply can read or write. A journal that says otherwise is damaged.
+    pub const MAX_TOKENS: u64 = 1 << 32;
+}
+
 /// Why a brain could not reply at all. Its episode stays pending, to be resumed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]

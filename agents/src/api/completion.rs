@@ -3,6 +3,8 @@
 use commonweal_sim::{Usage, Value};
 use serde::Deserialize;
 
+/// One reply may add up the counts of a few calls.
+const MOST_TOKENS: u64 = Usage::MAX_TOKENS / 4;
 const DECLINED: Ending = Ending::Stopped("it declines to answer");
 
 /// How a reply ended.
@@ -82,7 +84,7 @@ impl Completion {
     }
 }
 
-/// The tokens that a server counted. Some send zeros in place of a count.
+/// The tokens that a server counted. Zeros and absurd numbers are no count.
 pub fn usage(counts: &Value) -> Option<Usage> {
     let input = counts["prompt_tokens"].as_u64()?;
     // Gemini counts thinking only in the total.
@@ -91,5 +93,6 @@ pub fn usage(counts: &Value) -> Option<Usage> {
     let written = counts["completion_tokens"].as_u64();
     // Reasoning should be a part of the completion's count. If it is the larger, it was left out.
     let written = written.map(|written| if reasoning > written { written.saturating_add(reasoning) } else { written });
-    Some(Usage { input, output: written.max(beyond_prompt)? }).filter(|usage| *usage != Usage::default())
+    Some(Usage { input, output: written.max(beyond_prompt)? })
+        .filter(|usage| (1..=MOST_TOKENS).contains(&usage.input.max(usage.output)))
 }

@@ -165,6 +165,11 @@ impl Mock {
         format!("http://{}/v1", self.address)
     }
 
+    /// How many calls have come.
+    pub fn count(&self) -> usize {
+        self.shared.log.lock().unwrap().calls.len()
+    }
+
     /// Every call so far, in order of arrival.
     pub fn calls(&self) -> Vec<Call> {
         self.shared.log.lock().unwrap().calls.clone()

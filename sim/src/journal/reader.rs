@@ -13,7 +13,7 @@ use serde::de::IgnoredAny;
 
 use super::line::{FullLine, Header, Line, ReplyBody, SkimmedLine, TextId};
 use super::{Attempt, Entry, EpisodeLog, Event, Exchange, FILE_NAME, FORMAT, Item, JournalError, Manifest, io_error};
-use crate::{EpisodeId, Message, Prompt, Reply, Seat, Shape, Speaker, Text};
+use crate::{EpisodeId, Message, Prompt, Reply, Seat, Shape, Speaker, Text, Usage};
 
 /// Episodes that are parsed at once, on all cores.
 const READ_TOGETHER: usize = 32;
@@ -137,6 +137,11 @@ impl Journal {
             let text = str::from_utf8(&bytes).map_err(|error| self.damaged(span.first_line, error.to_string()))?;
             for (number, line) in (span.first_line..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
                 match serde_json::from_str::<FullLine>(line) {
+                    Ok(Line::Reply(_, _, round, _) | Line::Event(_, _, round, _))
+                        if !(1..=self.manifest.condition(id).outline.rounds).contains(&round) =>
+                    {
+                        Err(format!("there is no round {round}"))
+                    }
                     Ok(Line::Reply(_, position, round, body)) => {
                         failures.remove(&position);
                         self.add_reply(id, &mut entries, position, round, body)
@@ -173,7 +178,10 @@ impl Journal {
             Line::Shape(id, shape, instruction) => {
                 in_turn(id, self.shapes.len()).map(|()| self.shapes.push((*shape, instruction)))?;
             }
-            Line::Episodes(episodes) => self.manifest.episodes = episodes.max(self.manifest.episodes),
+            Line::Episodes(episodes) => {
+                self.manifest.episodes = episodes.max(self.manifest.episodes);
+                self.manifest.check_size()?;
+            }
             Line::Reply(id, ..) | Line::Event(id, ..) | Line::Failure(id, ..) => {
                 if !self.manifest.holds(id) {
                     return Err("its episode is not one of this run's".into());
@@ -207,6 +215,9 @@ impl Journal {
     ) -> Result<(), String> {
         let (shape, instruction) =
             self.shapes.get(body.shape as usize).ok_or_else(|| format!("there is no shape {}", body.shape))?;
+        if body.usage.is_some_and(|usage| usage.input.max(usage.output) > Usage::MAX_TOKENS) {
+            return Err("its count of tokens is impossible".into());
+        }
         let reading = body.problem.map_or(Ok(body.value.into_owned()), |problem| Err(problem.into_owned()));
         let reply = Reply { text: body.text.into_owned(), reading, valid_mass: body.valid_mass, usage: body.usage };
         let complaint = body.complaint.map(|text| self.text(text)).transpose()?;
