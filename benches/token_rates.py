@@ -1,5 +1,6 @@
 """Prefill and decoding on each engine, in tokens a second. Work is `prefill:TOKENS` or `decode:SEQUENCES`."""
 
+import json
 from dataclasses import dataclass
 
 from measure import Setup, snapshot
@@ -17,9 +18,15 @@ class Ours:
 
 
 def commonweal(setup: Setup, model: str, work: str) -> Ours:
-    # Like the peers' prefills, ours follows one of the same size.
-    repeats = [work, work] if work.startswith("prefill") else [work]
-    finished = setup.run(setup.programs / "examples/speed", snapshot(model), *repeats)
+    kind, count = work.split(":")
+    command: list[object] = [setup.programs / "examples/speed", snapshot(model), work]
+    if kind == "prefill":
+        # Like the peers' prefills, ours follows one of the same size, whose memory it takes over.
+        config = json.loads((snapshot(model) / "config.json").read_text())
+        key_width = config["hidden_size"] // config["num_attention_heads"] * config["num_key_value_heads"]
+        token_bytes = 2 * 2 * key_width * config["num_hidden_layers"]
+        command = ["env", f"CACHE_BYTES={(int(count) + 128) * token_bytes}", *command, work]
+    finished = setup.run(*command)
     last = finished.records()[-1]
     return Ours(last["tokens_per_second"], finished.peak_bytes, last["peak_cache_bytes"])
 

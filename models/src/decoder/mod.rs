@@ -26,6 +26,7 @@ use linear::{Adapted, Linear};
 use norm::Norm;
 pub use op::with_values;
 pub use rope::Rope;
+use rope::Rotations;
 
 // A block's products, in the order of `BlockLayout::projections`.
 const QKV: usize = 0;
@@ -80,19 +81,43 @@ impl Decoder {
         let rows = || runs.iter().flat_map(|run| &run.rows);
         let tokens: Vec<u32> = rows().map(|row| row.token).collect();
         let read: Vec<u32> = (0..).zip(rows()).filter(|(_, row)| row.read).map(|(index, _)| index).collect();
-        let full = config.full_rope.at(rows().map(Row::position));
-        let slides = config.windows.iter().any(Option::is_some);
-        let sliding = slides.then(|| config.sliding_rope.at(rows().map(Row::position)));
+        let read = Tensor::new(read, &Device::Cpu)?;
+        let hooked = runs.iter().any(|run| !run.hooks.is_empty());
+        let rotations = self.rotations(runs);
 
         let embedded = self.embedding.as_ref().unwrap_or(&self.head).look_up(&tokens);
         let mut stream = Tensor::from_vec(embedded, (tokens.len(), config.width), &Device::Cpu)?;
         for (layer, block) in self.blocks.iter().enumerate() {
-            let rotations = config.windows[layer].and(sliding.as_ref()).unwrap_or(&full);
-            let attention = Attention { kernel: self.kernel, config, shape: self.page_shape, layer, rotations };
-            stream = block.forward(&stream, &attention, runs)?;
-            stream = run_hooks(stream, layer, runs)?;
+            let attention = self.attention(layer, &rotations);
+            let (input, qkv) = block.project(&stream, &attention, runs)?;
+            attention.store(&qkv, runs)?;
+            if layer + 1 == self.blocks.len() && !hooked {
+                // From the last block, the rows that are not read need only their keys and values.
+                runs.iter_mut().for_each(|run| run.rows.retain(|row| row.read));
+                let [stream, input, qkv] = [stream, input, qkv].map(|tensor| tensor.index_select(&read, 0));
+                if read.elem_count() == 0 {
+                    return Ok(stream?);
+                }
+                return block.finish(&stream?, &input?, &qkv?, &self.attention(layer, &self.rotations(runs)), runs);
+            }
+            stream = block.finish(&stream, &input, &qkv, &attention, runs)?;
+            if hooked {
+                stream = run_hooks(stream, layer, runs)?;
+            }
         }
-        Ok(stream.index_select(&Tensor::new(read, &Device::Cpu)?, 0)?)
+        Ok(stream.index_select(&read, 0)?)
+    }
+
+    /// For the full blocks, and for the sliding ones where there are any.
+    fn rotations(&self, runs: &[Run<'_>]) -> (Rotations, Option<Rotations>) {
+        let at = |rope: &Rope| rope.at(runs.iter().flat_map(|run| &run.rows).map(Row::position));
+        let slides = self.config.windows.iter().any(Option::is_some);
+        (at(&self.config.full_rope), slides.then(|| at(&self.config.sliding_rope)))
+    }
+
+    fn attention<'a>(&'a self, layer: usize, (full, sliding): &'a (Rotations, Option<Rotations>)) -> Attention<'a> {
+        let rotations = self.config.windows[layer].and(sliding.as_ref()).unwrap_or(full);
+        Attention { kernel: self.kernel, config: &self.config, shape: self.page_shape, layer, rotations }
     }
 
     /// The logits of some rows of [`Self::forward`]'s result.
@@ -102,31 +127,41 @@ impl Decoder {
 }
 
 impl Block {
-    fn forward(&self, stream: &Tensor, attention: &Attention<'_>, runs: &mut [Run<'_>]) -> Result<Tensor> {
-        let adapted = [QKV, ATTENTION_OUT, MLP_IN, MLP_OUT].map(|index| adapted_rows(runs, attention.layer, index));
+    /// Attention's input, and the queries, keys and values that come of it.
+    fn project(&self, stream: &Tensor, attention: &Attention<'_>, runs: &[Run<'_>]) -> Result<(Tensor, Tensor)> {
+        let input = match attention.config.wiring {
+            Wiring::PreNorm | Wiring::Parallel => self.norms[0].forward(stream, None)?,
+            Wiring::PostNorm => stream.clone(),
+        };
+        let qkv = self.products[QKV].forward(&input, &adapted_rows(runs, attention.layer, QKV), None)?;
+        Ok((input, self.normalise_qk(qkv, attention.config)?))
+    }
+
+    /// The rest of the block, once the keys and values are stored.
+    fn finish(
+        &self,
+        stream: &Tensor,
+        input: &Tensor,
+        qkv: &Tensor,
+        attention: &Attention<'_>,
+        runs: &[Run<'_>],
+    ) -> Result<Tensor> {
         let product = |index: usize, input: &Tensor, residual: Option<&Tensor>| {
-            self.products[index].forward(input, &adapted[index], residual)
+            self.products[index].forward(input, &adapted_rows(runs, attention.layer, index), residual)
         };
-        let mut attend = |input: &Tensor, residual: Option<&Tensor>| {
-            let qkv = self.normalise_qk(product(QKV, input, None)?, attention.config)?;
-            attention.store(&qkv, runs)?;
-            product(ATTENTION_OUT, &attention.attend(&qkv, runs)?, residual)
-        };
+        let attend = |residual: Option<&Tensor>| product(ATTENTION_OUT, &attention.attend(qkv, runs)?, residual);
         let mlp =
             |input: &Tensor, residual: Option<&Tensor>| product(MLP_OUT, &product(MLP_IN, input, None)?, residual);
         match attention.config.wiring {
             Wiring::PreNorm => {
-                let stream = attend(&self.norms[0].forward(stream, None)?, Some(stream))?;
+                let stream = attend(Some(stream))?;
                 mlp(&self.norms[1].forward(&stream, None)?, Some(&stream))
             }
             Wiring::PostNorm => {
-                let stream = self.norms[0].forward(&attend(stream, None)?, Some(stream))?;
+                let stream = self.norms[0].forward(&attend(None)?, Some(stream))?;
                 self.norms[1].forward(&mlp(&stream, None)?, Some(&stream))
             }
-            Wiring::Parallel => {
-                let normed = self.norms[0].forward(stream, None)?;
-                mlp(&normed, Some(&attend(&normed, Some(stream))?))
-            }
+            Wiring::Parallel => mlp(input, Some(&attend(Some(stream))?)),
         }
     }
 
@@ -159,9 +194,6 @@ fn adapted_rows<'a>(runs: &[Run<'a>], layer: usize, product: usize) -> Vec<Adapt
 }
 
 fn run_hooks(stream: Tensor, layer: usize, runs: &mut [Run<'_>]) -> Result<Tensor> {
-    if runs.iter().all(|run| run.hooks.is_empty()) {
-        return Ok(stream);
-    }
     let (width, spans) = (stream.dim(1)?, spans(runs));
     let mut values = with_values(&stream, <[f32]>::to_vec)?;
     for (run, span) in runs.iter_mut().zip(spans).filter(|(run, _)| run.failure.is_none()) {

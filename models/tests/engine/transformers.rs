@@ -71,7 +71,9 @@ fn check(name: &str, stored_as_bf16: bool) {
             let what = format!("{name}, {variant}, {instructions:?}, full precision {full_precision}");
             let capture = Arc::new(Capture::default());
             let job = Job { adapter, hooks: vec![capture.clone()], ..expected.raw_job() };
+            let unhooked = logprobs(&engine, Job { hooks: Vec::new(), ..job.clone() });
             let actual = logprobs(&engine, job);
+            assert_eq!(actual, unhooked, "{what}");
             let error = relative_error(&capture.values(), &expected_blocks(name, variant));
             assert!(error < relative, "the blocks of {what} are off by {error}");
             assert_close(&actual, scores, tolerance, &what);
