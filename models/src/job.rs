@@ -88,6 +88,7 @@ pub enum Segment {
         options: Vec<Vec<String>>,
     },
     /// A member of a set too big to list, decoded token by token, in at most 256 tokens.
+    /// At temperature 1 it is a draw from the model's own distribution, given that it writes a member.
     Spell(Arc<dyn Language>),
     /// The log-probability of each text following the context. Nothing is fed.
     Score {
@@ -102,6 +103,10 @@ pub trait Language: Send + Sync {
     fn could_start(&self, text: &str) -> bool;
     /// Whether `text` is a member.
     fn accepts(&self, text: &str) -> bool;
+    /// Whether `text` is a member that counts whatever would follow it, as `0.333` does for `0.33333`.
+    fn is_finished(&self, _text: &str) -> bool {
+        false
+    }
 }
 
 impl std::fmt::Debug for dyn Language {
@@ -137,7 +142,7 @@ pub enum Piece {
     Spelled {
         /// A member of the language.
         text: String,
-        /// The product of the allowed probability at each step.
+        /// The model's probability of writing a member, where paths that were never read count as valid.
         valid_mass: f64,
     },
     /// From [`Segment::Score`].

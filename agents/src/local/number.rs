@@ -81,6 +81,11 @@ impl Language for NumberLanguage {
         };
         self.0.or_none && text == "none" || self.parse(text).is_some_and(in_range)
     }
+
+    fn is_finished(&self, text: &str) -> bool {
+        self.accepts(text)
+            && text.split_once('.').is_some_and(|(_, fraction)| fraction.len() == self.0.decimals as usize)
+    }
 }
 
 #[cfg(test)]

@@ -49,11 +49,19 @@ impl Sampler {
         Ok(indices[self.choose(&weights)])
     }
 
+    /// True with this probability. At temperature 0 nothing is left to chance, and it is false.
+    pub fn keeps(&mut self, probability: f64) -> bool {
+        self.sampling.temperature > 0.0 && self.uniform() < probability
+    }
+
+    fn uniform(&mut self) -> f64 {
+        (self.random.next_u64() >> 11) as f64 / (1_u64 << 53) as f64
+    }
+
     /// An index with probability in proportion to its weight.
     fn choose(&mut self, weights: &[f32]) -> usize {
         let sums: Vec<f32> = weights.chunks(GROUP).map(|group| self.kernel.sum(group)).collect();
-        let uniform = (self.random.next_u64() >> 11) as f64 / (1_u64 << 53) as f64;
-        let mut target = uniform * sums.iter().copied().map(f64::from).sum::<f64>();
+        let mut target = self.uniform() * sums.iter().copied().map(f64::from).sum::<f64>();
         let first = walk(&sums, &mut target) * GROUP;
         first + walk(&weights[first..weights.len().min(first + GROUP)], &mut target)
     }

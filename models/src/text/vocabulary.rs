@@ -25,7 +25,7 @@ pub enum Spelling {
 pub enum Tail {
     /// A letter or digit carries it on.
     Word,
-    /// So do `.5` and `,000`.
+    /// So do `.5`, `,000`, `/3` and `%`.
     Number,
     /// Nothing does.
     Closed,
@@ -77,7 +77,7 @@ impl Vocabulary {
             non_text: (0..).zip(&kinds).filter(|(_, kind)| **kind != Kind::Text).map(|(id, _)| id).collect(),
             ends: [
                 table(|text| !starts_word(text)),
-                table(|text| !starts_word(text) && !matches!(text, [b'.' | b',', b'0'..=b'9', ..])),
+                table(|text| !starts_word(text) && !matches!(text, [b'.' | b',', b'0'..=b'9', ..] | [b'/' | b'%', ..])),
                 table(|_| true),
             ],
             starts_number: table(|text| text.first().is_some_and(u8::is_ascii_digit)),

@@ -63,16 +63,27 @@ fn sampling_is_over_whole_options() {
 }
 
 #[test]
-fn spelling_keeps_to_the_language_and_reports_its_mass() {
-    let engine = puppet(NUMBERS);
-    let spell =
-        |bound, seed| match first_piece(&engine, seeded(seed, raw(":", [Segment::Spell(Arc::new(UpTo(bound)))]))) {
-            Piece::Spelled { text, valid_mass } => format!("{text} at {valid_mass:.3}"),
-            other => panic!("{other:?}"),
-        };
-    let outcomes = |bound| (0..40).map(|seed| spell(bound, seed)).collect::<std::collections::BTreeSet<_>>();
-    assert!(outcomes(10).iter().eq([" 1 at 0.900", " 10 at 0.900", " 2 at 0.900"]));
-    assert!(outcomes(1).iter().eq([" 1 at 0.300"]));
+fn spelling_draws_from_the_model_given_a_valid_text() {
+    // Masking alone would answer 1 nine times in ten. But most ones are the start of 15 or 1/3.
+    let engine = puppet(&[
+        (":", &[(" ", 1.0)]),
+        (" ", &[("1", 0.9), ("2", 0.1)]),
+        ("1", &[("5", 0.6), ("/", 0.3), ("0", 0.05), (END, 0.05)]),
+    ]);
+    let job = raw(":", [Segment::Spell(Arc::new(UpTo(10)))]);
+    let spelled = |piece: &Piece| match piece {
+        Piece::Spelled { text, valid_mass } => (text.clone(), *valid_mass),
+        other => panic!("{other:?}"),
+    };
+    let draws = engine.run_all((0..1000).map(|seed| seeded(seed, job.clone())));
+    let share = |text: &str| {
+        draws.iter().filter(|draw| spelled(&draw.as_ref().unwrap().pieces[0]).0 == text).count() as f64 / 1000.0
+    };
+    assert_close(&[" 1", " 10", " 2"].map(share), &[0.045 / 0.19, 0.045 / 0.19, 0.1 / 0.19], 0.05, "the shares");
+
+    let (likeliest, valid_mass) = spelled(&first_piece(&engine, job));
+    assert_eq!(likeliest, " 2");
+    assert_close(&[valid_mass], &[0.19], 1e-3, "the valid mass");
 }
 
 #[test]
