@@ -14,7 +14,6 @@ import lakes
 from measure import ROOT, Setup, snapshot
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-ANSWERS = 270 * 30
 
 
 def main() -> None:
@@ -29,18 +28,24 @@ def main() -> None:
     args.scratch.mkdir(parents=True, exist_ok=True)
     setup = Setup(args.programs, args.llama_bin, args.llama_source, args.scratch.resolve(), os.cpu_count() or 1, 1)
 
-    out = setup.scratch / "elicit"
-    shutil.rmtree(out, ignore_errors=True)
+    def play(name: str, chains: int, iterations: int) -> float:
+        out = setup.scratch / name
+        shutil.rmtree(out, ignore_errors=True)
+        size = ["--episodes", chains, "--set", f"iterations={iterations}"]
+        finished = setup.run(setup.programs / "commonweal", "run", "elicit", "--out", out, *size)
+        rate = chains * iterations / finished.seconds
+        print(f"{name}: {rate:.1f} answers a second, {finished.seconds:.0f} s, {finished.peak_bytes / 1e6:,.0f} MB")
+        return rate
+
     snapshot(MODEL)
-    finished = setup.run(setup.programs / "commonweal", "run", "elicit", "--out", out)
-    ours = ANSWERS / finished.seconds
-    print(finished.output)
-    print(f"commonweal: {ours:.1f} answers a second, {finished.seconds:.0f} s, {finished.peak_bytes / 1e6:,.0f} MB")
+    # A model that answers 0 or 1 is then shown the same prompts again and again. First steps have no such luck.
+    ours = [play("whole-study", 270, 30), play("first-steps", 1080, 1)]
 
     def compare(peer: str, target: object, batch: int) -> None:
         options = ["--iterations", args.peer_iterations, "--batch", batch]
         rate = setup.run(sys.executable, args.peer, peer, target, *options).records()[-1]["answers_per_s"]
-        print(f"{peer}, batches of {batch}: {rate:.1f} answers a second, ratio {ours / rate:.2f}x", flush=True)
+        ratios = " and ".join(f"{own / rate:.2f}x" for own in ours)
+        print(f"{peer}, batches of {batch}: {rate:.1f} answers a second; ratios {ratios}", flush=True)
 
     for batch in (8, 32):
         compare("transformers", snapshot(MODEL), batch)

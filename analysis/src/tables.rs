@@ -75,6 +75,10 @@ impl Summary {
         let tests: IndexSet<_> = differences().filter_map(|difference| difference.test).map(describe).collect();
         let tests = format!("p-values are unadjusted, and come from {}.", Vec::from_iter(tests).join("; "));
         let notes = [
+            (
+                self.brains.values().any(|brain| brain.valid_mass.is_some_and(|mass| mass < 0.1)),
+                "A brain with under 10% of its mass on valid answers would seldom give one unconstrained.",
+            ),
             (any(|arm| arm.metrics.values().any(|metric| metric.low.is_some())), "Brackets hold 95% intervals."),
             (
                 any(|arm| {
