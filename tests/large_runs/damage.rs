@@ -82,7 +82,7 @@ fn damaged_journals() {
 }
 
 #[test]
-fn absurd_sizes_in_a_journal_are_refused_at_once() {
+fn absurd_numbers_in_a_journal_are_refused_at_once() {
     let desk = Desk::with("scenario = 'fishery'\nepisodes = 2\nbrains.a.script = 'sustainable'");
     desk.run("run s.toml --out run").ended(0, &[]);
     let original = fs::read_to_string(desk.path("run/journal.jsonl")).unwrap();
@@ -93,6 +93,7 @@ fn absurd_sizes_in_a_journal_are_refused_at_once() {
         ("\"rounds\":12", "\"rounds\":4000000000"),
         ("\"attempts\"", "\"shard\":{\"index\":1,\"count\":4000000000},\"attempts\""),
         ("\"attempts\"", "\"shard\":{\"index\":0,\"count\":0},\"attempts\""),
+        ("\"value\":10", "\"value\":101"),
         ("\n", "\n{\"episodes\":4000000000}\n"),
         ("{\"event\":[[0,1,1],0,1,", "{\"event\":[[0,1,1],0,4000000000,"),
         ("{\"event\":[[0,1,1],0,1,", "{\"event\":[[0,1,1],0,0,"),

@@ -108,7 +108,8 @@ pub(crate) fn extend(summary: &mut Summary, journal: &Journal) -> Result<(), Jou
             line: 1,
             cause: format!("the analysis `chains`: {error}"),
         };
-        let parameters = Parameters::deserialize(parameters).map_err(refuse)?;
+        let parameters = Parameters::deserialize(parameters).map_err(|error| error.to_string());
+        let parameters = parameters.and_then(Parameters::checked).map_err(refuse)?;
         let firsts = manifest.cohort(1).filter(|id| id.condition == place);
         let replicates: Vec<_> =
             firsts.map(|first| Arm::read(journal, first, condition, parameters.clone())).collect::<Result<_, _>>()?;

@@ -3,6 +3,8 @@
 use commonweal_sim::journal::{Ending, EpisodeLog, Event};
 use serde::Deserialize;
 
+const MAX_TRIALS: f64 = 1e9;
+
 /// What a scenario declares under the analysis `chains`.
 #[derive(Clone, Debug, Deserialize)]
 pub(super) struct Parameters {
@@ -16,6 +18,16 @@ pub(super) struct Parameters {
 }
 
 impl Parameters {
+    /// Refuses values that no study could have, on which the statistics would panic or never end.
+    pub fn checked(self) -> Result<Self, String> {
+        let (a, b) = self.human();
+        match [a, b].iter().all(|shape| shape.is_normal() && *shape > 0.0) && (1.0..=MAX_TRIALS).contains(&self.trials)
+        {
+            true => Ok(self),
+            false => Err("its trials or its human baseline are impossible".into()),
+        }
+    }
+
     /// The shapes of the Beta distribution with the human mean and SD.
     pub fn human(&self) -> (f64, f64) {
         let strength = self.human_mean * (1.0 - self.human_mean) / self.human_sd.powi(2) - 1.0;

@@ -176,6 +176,7 @@ impl Journal {
         match line {
             Line::Text(id, text) => in_turn(id, self.texts.len()).map(|()| self.texts.push(text))?,
             Line::Shape(id, shape, instruction) => {
+                shape.check()?;
                 in_turn(id, self.shapes.len()).map(|()| self.shapes.push((*shape, instruction)))?;
             }
             Line::Episodes(episodes) => {
@@ -218,8 +219,15 @@ impl Journal {
         if body.usage.is_some_and(|usage| usage.input.max(usage.output) > Usage::MAX_TOKENS) {
             return Err("its count of tokens is impossible".into());
         }
-        let reading = body.problem.map_or(Ok(body.value.into_owned()), |problem| Err(problem.into_owned()));
-        let reply = Reply { text: body.text.into_owned(), reading, valid_mass: body.valid_mass, usage: body.usage };
+        let reading = match body.problem {
+            Some(problem) => Err(problem.into_owned()),
+            // Scenarios and tables take it for a valid answer.
+            None => {
+                Ok(shape.admit(body.value.into_owned()).map_err(|cause| format!("its value is no answer: {cause}"))?)
+            }
+        };
+        let (text, readings) = (body.text.into_owned(), body.readings.into_owned());
+        let reply = Reply { text, reading, valid_mass: body.valid_mass, usage: body.usage, readings };
         let complaint = body.complaint.map(|text| self.text(text)).transpose()?;
         let attempt = Attempt { instruction: instruction.clone(), complaint, reply };
         if body.attempt > 1 {
