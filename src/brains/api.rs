@@ -18,6 +18,7 @@ struct Keys {
     top_k: Option<usize>,
     thinking: Option<bool>,
     max_tokens: Option<u32>,
+    json_schema: Option<bool>,
     lora: Option<u32>,
     price: Option<Price>,
     timeout_seconds: Option<f64>,
@@ -31,7 +32,7 @@ pub(crate) struct ApiRecipe(pub(super) Vec<ApiSettings>);
 
 impl ApiRecipe {
     pub fn read(table: Table) -> Result<Self, Problem> {
-        if let Some(key) = ["adapter", "steer"].into_iter().find(|key| table.contains_key(*key)) {
+        if let Some(key) = ["adapter", "steer", "probes"].into_iter().find(|key| table.contains_key(*key)) {
             let cause = format!("`{key}` needs a local model; an adapter that a server holds is chosen with `model`");
             return Err(Problem::at(&[key], cause));
         }
@@ -46,6 +47,7 @@ impl ApiRecipe {
             top_k: keys.top_k,
             thinking: keys.thinking,
             max_tokens: keys.max_tokens,
+            json_schema: keys.json_schema.unwrap_or(false),
             lora: keys.lora,
             price: keys.price,
             timeout_seconds: keys.timeout_seconds,

@@ -55,6 +55,20 @@ fn llama_server_is_told_its_adapter_by_id() {
 }
 
 #[test]
+fn records_can_be_held_to_a_schema() {
+    let server = Mock::start(|call| match &call.body["response_format"]["json_schema"]["schema"]["properties"] {
+        Value::Null => call.say("Answer: 10"),
+        talk if talk["next"]["enum"].is_array() => call.say(r#"{"say": "Hello.", "next": "nobody"}"#),
+        _ => call.say(r#"{"note": "Calm.", "plan": "Ten.", "limit": null}"#),
+    });
+    let desk = Desk::with(&lakes(&server, 1, "json_schema = true"));
+    desk.run("run s.toml --out run").ended(0, &[]);
+    assert_eq!(server.count(), 1 + 2 * (5 + 1 + 5), "nothing is asked again");
+    desk.run("run s.toml --out run --set brains.remote.json_schema=false").ended(2, &["json_schema` was true"]);
+    desk.run("run s.toml --set brains.remote.provider=anthropic").ended(2, &["cannot honour `json_schema`"]);
+}
+
+#[test]
 fn a_server_that_refuses_log_probabilities_is_still_used() {
     let server = Mock::start(|call| if call.body["logprobs"] == true { Act::error(400, "no") } else { fisher(call) });
     Desk::with(&lakes(&server, 1, "")).run("run s.toml").ended(0, &[]);

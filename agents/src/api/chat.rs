@@ -10,7 +10,7 @@ use super::caller::{Call, Caller};
 use super::completion::{Completion, Ending};
 use super::fault::{Fault, Kind};
 use super::profile::{Fields, Profile};
-use super::{ApiSettings, Fingerprint, Price, length, probabilities};
+use super::{ApiSettings, Fingerprint, Price, length, probabilities, schema};
 use crate::reader;
 
 /// No server's context is so small that it cuts a prompt of fewer tokens.
@@ -43,6 +43,7 @@ pub struct Chat {
     fixed: Fields,
     max_tokens: Option<u32>,
     thinking: Option<bool>,
+    json_schema: bool,
     /// Whether calls leave room for thinking.
     thinks: AtomicBool,
     /// The longest prompt that the server has been seen to read.
@@ -56,9 +57,9 @@ impl Chat {
         fixed.extend(sampling);
         fixed.extend(settings.thinking.into_iter().flat_map(|on| profile.thinking(on).clone()));
         let thinks = settings.thinking.unwrap_or(profile.may_think).into();
-        let (max_tokens, thinking) = (settings.max_tokens, settings.thinking);
+        let ApiSettings { max_tokens, thinking, json_schema, .. } = *settings;
         let price = settings.price.unwrap_or_default();
-        Self { caller, price, profile, fixed, max_tokens, thinking, thinks, longest_prompt: 0.into() }
+        Self { caller, price, profile, fixed, max_tokens, thinking, json_schema, thinks, longest_prompt: 0.into() }
     }
 
     pub async fn reply(&self, turn: &Turn) -> Result<Reply, Failure> {
@@ -79,7 +80,7 @@ impl Chat {
             }
             _ => reader::read(content, name, &shape.form),
         };
-        Ok(Reply { text: completion.text(), reading, valid_mass, usage: completion.usage })
+        Ok(Reply { text: completion.text(), reading, valid_mass, usage: completion.usage, readings: [].into() })
     }
 
     /// Tries `turn`, with log-probabilities unless they are refused.
@@ -138,8 +139,12 @@ impl Chat {
             body.insert("logprobs".into(), Value::Bool(true));
             body.insert("top_logprobs".into(), self.profile.top_logprobs.into());
         }
+        let format = self.json_schema.then(|| schema::response_format(&turn.shape.form)).flatten();
+        // Some providers put the schema in the prompt, and bill it.
+        let schema_tokens = format.as_ref().map_or(0, |format| format.to_string().len() as u64);
+        body.extend(format.map(|format| ("response_format".into(), format)));
         let tokens = turn.count(length::most_tokens) + u64::from(cap);
-        let at_most = Usage { input: length::billed_at_most(&turn.messages), output: cap.into() };
+        let at_most = Usage { input: length::billed_at_most(&turn.messages) + schema_tokens, output: cap.into() };
         self.caller.call(Call { body, tokens, at_most, price: self.price, retries: turn.retries, jitter: stream }).await
     }
 

@@ -12,6 +12,7 @@ mod length;
 mod price;
 mod probabilities;
 mod profile;
+mod schema;
 mod settings;
 mod spending;
 mod switchboard;
@@ -96,8 +97,13 @@ impl ApiBrain {
         settings: &ApiSettings,
     ) -> Result<Self, String> {
         let ApiSettings { model, thinking, max_tokens, .. } = settings;
+        let mut identity =
+            json!({ "model": model, "sampling": sampling, "thinking": thinking, "max_tokens": max_tokens });
+        if settings.json_schema {
+            identity["json_schema"] = true.into();
+        }
         Ok(Self {
-            identity: json!({ "model": model, "sampling": sampling, "thinking": thinking, "max_tokens": max_tokens }),
+            identity,
             chat: Arc::new(Chat::new(caller, profile, sampling, settings)),
             retries: settings.retries.unwrap_or(RETRIES),
             withheld: OnceLock::new(),

@@ -32,6 +32,8 @@ pub struct Profile {
     top_k: bool,
     /// Whether an adapter is chosen by its id in `lora`, and not by its name in `model`.
     lora: bool,
+    /// Whether it may drop a `response_format`, with no error.
+    ignores_schema: bool,
     /// How many of the likeliest tokens it reports.
     pub top_logprobs: usize,
     max_temperature: Option<f64>,
@@ -70,6 +72,9 @@ impl Profile {
         if settings.top_k.is_some() && !self.top_k {
             let able: Vec<_> = PROFILES.iter().filter(|(_, other)| other.top_k).map(|(name, _)| &**name).collect();
             return Err(format!("cannot honour `top_k`; remove it, or set `provider` to one of {}", able.join(", ")));
+        }
+        if settings.json_schema && self.ignores_schema {
+            return Err("cannot honour `json_schema`".into());
         }
         if settings.lora.is_some() && !self.lora {
             return Err("cannot honour `lora`, which is llama-server's; choose the adapter with `model`".into());

@@ -23,6 +23,8 @@ pub struct ApiSettings {
     pub thinking: Option<bool>,
     /// The most tokens in a reply, thinking included. Unset, it follows from the question.
     pub max_tokens: Option<u32>,
+    /// Whether the server holds a record to its form, by having it written as JSON.
+    pub json_schema: bool,
     /// On llama-server, the id of the loaded adapter to apply.
     pub lora: Option<u32>,
     /// What its tokens cost. Without it they count as free.
