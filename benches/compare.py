@@ -84,7 +84,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", default=MODELS, help="hub names; the lakes use the first")
     parser.add_argument("--work", nargs="+", choices=ALL_WORK, default=ALL_WORK)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--months", type=int, default=2, help="of the lakes with talk")
+    parser.add_argument("--months", type=int, default=1, help="of the lakes with talk")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--scratch", type=Path, default=ROOT / "target/benches", help="for GGUF files and runs")
     parser.add_argument("--programs", type=Path, help="a folder with `commonweal` and `examples/speed` already built")

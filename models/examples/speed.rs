@@ -55,18 +55,18 @@ impl Bench {
         Prompt::Raw((0..tokens).flat_map(|index| [" ", words[(first + index % 16 * stride) % words.len()]]).collect())
     }
 
-    /// Runs jobs that write `tokens` tokens each, and gives the seconds and the rows that they took.
+    /// Runs jobs that write up to `tokens` tokens each, and gives the seconds and the rows that they took.
     fn time(&self, prompts: &[Prompt], tokens: usize) -> Result<(f64, usize)> {
-        let program = vec![Segment::Free { words: None, max_tokens: tokens, stops: Vec::new() }];
         let (before, start) = (self.engine.work(), Instant::now());
+        self.write(prompts, tokens)?;
+        Ok((start.elapsed().as_secs_f64(), usize::try_from(self.engine.work().rows - before.rows)?))
+    }
+
+    /// How many tokens the model writes after each prompt.
+    fn write(&self, prompts: &[Prompt], max_tokens: usize) -> Result<Vec<usize>> {
+        let program = vec![Segment::Free { words: None, max_tokens, stops: Vec::new() }];
         let results = self.engine.run_all(prompts.iter().map(|prompt| Job::new(prompt.clone(), program.clone())));
-        let seconds = start.elapsed().as_secs_f64();
-        for result in results {
-            if result?.completion_tokens != tokens {
-                return Err("the model stopped early".into());
-            }
-        }
-        Ok((seconds, usize::try_from(self.engine.work().rows - before.rows)?))
+        results.into_iter().map(|result| Ok(result?.completion_tokens)).collect()
     }
 
     fn prefill(&mut self, tokens: usize) -> Result<f64> {
@@ -79,11 +79,16 @@ impl Bench {
     }
 
     fn decode(&mut self, sequences: usize) -> Result<f64> {
-        let prompts: Vec<Prompt> = (0..sequences).map(|_| self.prompt(DECODE_CONTEXT)).collect();
-        self.time(&prompts, 1)?;
+        // A first run caches the prompts, and drops those after which the model stops early.
+        let mut prompts = Vec::new();
+        for _ in 0..4 {
+            let tried: Vec<Prompt> = (prompts.len()..sequences).map(|_| self.prompt(DECODE_CONTEXT)).collect();
+            let lengths = self.write(&tried, DECODE_STEPS)?;
+            prompts.extend(tried.into_iter().zip(lengths).filter(|(_, len)| *len == DECODE_STEPS).map(|(p, _)| p));
+        }
         let (seconds, rows) = self.time(&prompts, DECODE_STEPS)?;
         if rows != sequences * DECODE_STEPS {
-            return Err("the cache is too small to keep the prompts".into());
+            return Err("the model stops early, or the cache is too small to keep the prompts".into());
         }
         Ok(rows as f64 / seconds)
     }
