@@ -7,14 +7,14 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::checkpoint::hub::HubName;
-use crate::checkpoint::layout::Projection;
+use crate::checkpoint::layout::{BlockLayout, Projection};
 use crate::checkpoint::{Checkpoint, Json, Tensors, hash_files};
 use crate::decoder::LowRank;
 use crate::error::{Error, Result};
 use crate::kernel::{Format, Panels};
 
-const CONFIG: &str = "adapter_config.json";
-const WEIGHTS: &str = "adapter_model.safetensors";
+pub(crate) const CONFIG: &str = "adapter_config.json";
+pub(crate) const WEIGHTS: &str = "adapter_model.safetensors";
 
 /// Settings that are read below, or that cannot change what a saved adapter computes. Any other must be unset.
 const UNDERSTOOD: &[&str] = &[
@@ -56,26 +56,10 @@ impl Adapter {
     /// Reads a folder that PEFT wrote. Refuses an adapter for another base, tensors that would go unused, and
     /// variants of LoRA that are not implemented.
     pub fn load(folder: &Path, base: &Checkpoint) -> Result<Self> {
-        let config = Json::read(&folder.join(CONFIG))?;
-        check_settings(&config)?;
-        check_base_name(&config, base)?;
-        let tensors = Tensors::open(folder, &[WEIGHTS.to_owned()])?;
-        let mut reader =
-            Reader { unused: tensors.stored.keys().cloned().collect(), config: &config, tensors: &tensors };
-        let blocks = base.layout.blocks.iter().map(|block| block.projections.iter().map(|p| reader.fuse(p)).collect());
-        let blocks = blocks.collect::<Result<_>>()?;
-        let cause = match reader.unused.first() {
-            Some(name) => format!(
-                "tensor `{name}` is not a LoRA matrix of a linear module in this model's blocks: \
-                 the adapter is for another base, or changes something that is not implemented"
-            ),
-            None if tensors.stored.is_empty() => "there are no tensors".to_owned(),
-            None => {
-                let hash = hash_files(folder, [CONFIG, WEIGHTS])?;
-                return Ok(Self { hash, base_hash: base.content_hash().to_owned(), blocks });
-            }
-        };
-        Err(Error::file(&folder.join(WEIGHTS), cause))
+        let block =
+            |(layout, modules): (&BlockLayout, Vec<_>)| layout.projections.iter().zip(modules).map(fuse).collect();
+        let blocks = base.layout.blocks.iter().zip(read_modules(folder, base)?).map(block).collect::<Result<_>>()?;
+        Ok(Self { hash: hash_files(folder, [CONFIG, WEIGHTS])?, base_hash: base.content_hash().to_owned(), blocks })
     }
 
     /// BLAKE3, in hex, over the config and the weights.
@@ -88,6 +72,56 @@ impl std::fmt::Debug for Adapter {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Adapter").field("hash", &self.hash).finish_non_exhaustive()
     }
+}
+
+/// For each block and each of its products, the modules that the adapter in `folder` changes.
+pub(crate) fn read_modules(folder: &Path, base: &Checkpoint) -> Result<Vec<Vec<Vec<Module>>>> {
+    let config = Json::read(&folder.join(CONFIG))?;
+    check_settings(&config)?;
+    check_base_name(&config, base)?;
+    let tensors = Tensors::open(folder, &[WEIGHTS.to_owned()])?;
+    let mut reader = Reader { unused: tensors.stored.keys().cloned().collect(), config: &config, tensors: &tensors };
+    let mut modules = |product: &Projection| {
+        (0..product.parts.len()).filter_map(|part| reader.module(product, part).transpose()).collect()
+    };
+    let blocks = base.layout.blocks.iter().map(|block| block.projections.iter().map(&mut modules).collect());
+    let blocks = blocks.collect::<Result<_>>()?;
+    let cause = match reader.unused.first() {
+        Some(name) => format!(
+            "tensor `{name}` is not a LoRA matrix of a linear module in this model's blocks: \
+             the adapter is for another base, or changes something that is not implemented"
+        ),
+        None if tensors.stored.is_empty() => "there are no tensors".to_owned(),
+        None => return Ok(blocks),
+    };
+    Err(Error::file(&folder.join(WEIGHTS), cause))
+}
+
+/// PEFT's names for a module's A and B.
+pub(crate) fn tensor_names(path: &str) -> [String; 2] {
+    ["A", "B"].map(|side| format!("base_model.model.{path}.lora_{side}.weight"))
+}
+
+/// The modules of one product as one pair of matrices: their As side by side, and their Bs block by block.
+fn fuse((projection, modules): (&Projection, Vec<Module>)) -> Result<Option<LowRank>> {
+    let rank = modules.iter().map(|module| module.rank).sum();
+    if rank == 0 {
+        return Ok(None);
+    }
+    let mut down = Panels::zeroed(Format::F32, projection.inputs, rank)?;
+    let mut up = Panels::zeroed(Format::F32, rank, projection.columns())?;
+    let mut first = 0;
+    for module in modules {
+        for (index, row) in module.a.chunks(projection.inputs).enumerate() {
+            down.set_column(first + index, 0, bytemuck::cast_slice(row));
+        }
+        let scaled: Vec<_> = module.b.iter().map(|value| (value * module.scale).to_bits()).collect();
+        for (output, row) in scaled.chunks(module.rank).enumerate() {
+            up.set_column(projection.column(module.part, output), first, row);
+        }
+        first += module.rank;
+    }
+    Ok(Some(LowRank { down, up }))
 }
 
 fn check_settings(config: &Json) -> Result<()> {
@@ -129,40 +163,18 @@ struct Reader<'a> {
 }
 
 /// One module's matrices.
-struct Module {
-    part: usize,
-    rank: usize,
-    a: Vec<u32>,
-    scaled_b: Vec<u32>,
+pub(crate) struct Module {
+    pub part: usize,
+    pub rank: usize,
+    pub scale: f32,
+    pub a: Vec<f32>,
+    pub b: Vec<f32>,
 }
 
 impl Reader<'_> {
-    /// The modules of one product as one pair of matrices: their As side by side, and their Bs block by block.
-    fn fuse(&mut self, projection: &Projection) -> Result<Option<LowRank>> {
-        let modules = (0..projection.parts.len()).filter_map(|part| self.module(projection, part).transpose());
-        let modules = modules.collect::<Result<Vec<_>>>()?;
-        let rank = modules.iter().map(|module| module.rank).sum();
-        if rank == 0 {
-            return Ok(None);
-        }
-        let mut down = Panels::zeroed(Format::F32, projection.inputs, rank)?;
-        let mut up = Panels::zeroed(Format::F32, rank, projection.columns())?;
-        let mut first = 0;
-        for module in modules {
-            for (index, row) in module.a.chunks(projection.inputs).enumerate() {
-                down.set_column(first + index, 0, row);
-            }
-            for (output, row) in module.scaled_b.chunks(module.rank).enumerate() {
-                up.set_column(projection.column(module.part, output), first, row);
-            }
-            first += module.rank;
-        }
-        Ok(Some(LowRank { down, up }))
-    }
-
     fn module(&mut self, projection: &Projection, part: usize) -> Result<Option<Module>> {
         let (path, outputs) = &projection.parts[part];
-        let [a, b] = ["A", "B"].map(|side| format!("base_model.model.{path}.lora_{side}.weight"));
+        let [a, b] = tensor_names(path);
         if !(self.unused.remove(&a) | self.unused.remove(&b)) {
             return Ok(None);
         }
@@ -175,8 +187,7 @@ impl Reader<'_> {
         self.tensors.check(&b, &[*outputs, rank], &authority)?;
         let divisor = if self.config.flag("use_rslora")? { (rank as f64).sqrt() } else { rank as f64 };
         let scale = (self.setting(path, "lora_alpha", "alpha_pattern")? / divisor) as f32;
-        let scaled_b = self.tensors.values(&b)?.into_iter().map(|value| (value * scale).to_bits()).collect();
-        Ok(Some(Module { part, rank, a: self.tensors.words(&a, Format::F32)?, scaled_b }))
+        Ok(Some(Module { part, rank, scale, a: self.tensors.values(&a)?, b: self.tensors.values(&b)? }))
     }
 
     /// The value of the first pattern that matches the end of `path` from a dot, or else the general setting.

@@ -25,6 +25,7 @@ mod job;
 mod kernel;
 pub mod steering;
 mod text;
+pub mod train;
 
 pub use adapter::Adapter;
 pub use checkpoint::Checkpoint;

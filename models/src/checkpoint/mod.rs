@@ -13,6 +13,7 @@ use std::sync::Arc;
 use crate::error::{Error, Result};
 use crate::kernel::Format;
 use crate::text::{ChatTemplate, Tokenizer};
+use crate::{Message, Prompt};
 use config::Config;
 use hub::HubName;
 pub(crate) use json::Json;
@@ -89,6 +90,24 @@ impl Checkpoint {
     /// The width of the residual stream.
     pub fn width(&self) -> usize {
         self.config.width
+    }
+
+    /// The prompt's tokens, and whether they end inside a think block.
+    pub(crate) fn encode_prompt(&self, prompt: Prompt, thinking: Option<bool>) -> Result<(Vec<u32>, bool)> {
+        let tokenizer = &self.tokenizer;
+        match (prompt, &self.template) {
+            (Prompt::Raw(_), _) if thinking == Some(true) => {
+                Err(Error::job("`thinking` needs a chat, not a raw prompt"))
+            }
+            (Prompt::Raw(text), _) => Ok((tokenizer.encode_raw(&text)?, false)),
+            (Prompt::Chat(_), None) => Err(Error::job("this model has no chat template, so it takes only raw prompts")),
+            (Prompt::Chat(messages), Some(template)) => {
+                let shield =
+                    |m: &Message| Message { role: tokenizer.shield(&m.role), content: tokenizer.shield(&m.content) };
+                let rendered = template.render(&messages.iter().map(shield).collect::<Vec<_>>(), thinking)?;
+                Ok((tokenizer.encode_chat(&rendered.text)?, rendered.thinks))
+            }
+        }
     }
 
     fn open(folder: PathBuf, hub_name: Option<HubName>) -> Result<Self> {

@@ -9,7 +9,7 @@ use super::op::{apply, bands, map_rows};
 use crate::checkpoint::Tensors;
 use crate::checkpoint::layout::{Activation, Projection};
 use crate::error::Result;
-use crate::kernel::{Format, Kernel, Multiply, PANEL, Panels, Patch, TILE_ROWS, Together, fill_in_parallel};
+use crate::kernel::{Format, Kernel, Multiply, PANEL, Panels, Patch, TILE_ROWS, Together, fill_in_parallel, pair};
 
 /// The most rows in a task. Their activations stay in the second-level cache while the weights stream by.
 const BAND: usize = 22 * TILE_ROWS;
@@ -84,6 +84,24 @@ impl Linear {
         Ok(Self { kernel, weights, bias, activation: projection.activation, outputs: projection.outputs() })
     }
 
+    /// The product that takes the gradient by this one's outputs, before any activation, to that by its inputs.
+    pub fn transposed(&self) -> Result<Self> {
+        let Panels { format, depth, .. } = self.weights;
+        // An odd number of outputs gets a column of zeros from the last panel.
+        let mut weights = Panels::zeroed(format, self.outputs, depth)?;
+        let (mut columns, mut line) = ([vec![0.0; depth], vec![0.0; depth]], vec![0; depth]);
+        for first in (0..self.outputs).step_by(format.per_word()) {
+            for (offset, column) in columns.iter_mut().enumerate().take(format.per_word()) {
+                self.weights.read_column(first + offset, column);
+            }
+            for ((word, low), high) in line.iter_mut().zip(&columns[0]).zip(&columns[1]) {
+                *word = if format == Format::Bf16 { pair(*low, *high) } else { low.to_bits() };
+            }
+            weights.set_line(first / format.per_word(), &line);
+        }
+        Ok(Self { kernel: self.kernel, weights, bias: None, activation: Activation::None, outputs: depth })
+    }
+
     /// The weights of some outputs, as rows: an embedding.
     pub fn look_up(&self, tokens: &[u32]) -> Vec<f32> {
         map_rows(tokens.len(), self.weights.depth, |row, out| self.weights.read_column(tokens[row] as usize, out))
@@ -94,12 +112,17 @@ impl Linear {
         Ok(apply("linear", self.outputs, input, residual, |input, residual| self.product(input, adapted, residual))?)
     }
 
-    fn product(&self, input: &[f32], adapted: &[Adapted<'_>], residual: Option<&[f32]>) -> Vec<f32> {
+    pub fn product(&self, input: &[f32], adapted: &[Adapted<'_>], residual: Option<&[f32]>) -> Vec<f32> {
         let (kernel, &Panels { format, depth, .. }) = (self.kernel, &self.weights);
         let rows = input.len() / depth;
-        let left = map_rows(rows, kernel.encoded_len(format, depth), |row, words| {
-            kernel.encode(format, &input[row * depth..][..depth], words);
-        });
+        let left =
+            map_rows(rows, kernel.encoded_len(format, depth.next_multiple_of(format.per_word())), |row, words| {
+                let values = &input[row * depth..][..depth];
+                match depth % format.per_word() {
+                    0 => kernel.encode(format, values, words),
+                    _ => kernel.encode(format, &[values, &[0.0]].concat(), words),
+                }
+            });
         let adapted = adapted.iter().map(|adapted| (adapted, self.project_down(input, adapted))).collect();
         let operands = Operands { left: &left, plan: Plan::for_rows(rows), adapted, residual };
         let bands = bands(rows, rows.div_ceil(rows.div_ceil(BAND)).next_multiple_of(TILE_ROWS));
@@ -179,7 +202,8 @@ impl Linear {
 
     fn multiply_panel(&self, operands: &Operands<'_>, rows: &Range<usize>, panel: usize, sums: &mut [f32]) {
         let Panels { format, depth, ref words } = self.weights;
-        let (lines, left_stride) = (format.lines(depth), self.kernel.encoded_len(format, depth));
+        let (lines, left_stride) =
+            (format.lines(depth), self.kernel.encoded_len(format, depth.next_multiple_of(format.per_word())));
         let stretch = lines.div_ceil(lines.div_ceil(operands.plan.stretch));
         for line in (0..lines).step_by(stretch) {
             let (now, later) = words[(panel * lines + line) * PANEL..].split_at(stretch.min(lines - line) * PANEL);

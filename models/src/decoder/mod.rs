@@ -17,22 +17,22 @@ use crate::checkpoint::layout::{BlockLayout, NormName, Projection};
 use crate::error::{Result, contain};
 use crate::hook::BlockOutput;
 use crate::kernel::{Format, Kernel};
-use attention::Attention;
+pub use attention::Attention;
 use batch::spans;
 pub use batch::{Row, Run};
 pub use kv::{PAGE, Page, PagePool, PageShape};
-pub use linear::LowRank;
-use linear::{Adapted, Linear};
+use linear::Adapted;
+pub use linear::{Linear, LowRank};
 use norm::Norm;
-pub use op::with_values;
+pub use op::{map_rows, with_values};
 pub use rope::Rope;
 use rope::Rotations;
 
 // A block's products, in the order of `BlockLayout::projections`.
-const QKV: usize = 0;
-const ATTENTION_OUT: usize = 1;
-const MLP_IN: usize = 2;
-const MLP_OUT: usize = 3;
+pub const QKV: usize = 0;
+pub const ATTENTION_OUT: usize = 1;
+pub const MLP_IN: usize = 2;
+pub const MLP_OUT: usize = 3;
 
 pub struct Decoder {
     pub config: Config,
@@ -40,15 +40,15 @@ pub struct Decoder {
     pub page_shape: PageShape,
     /// `None` where it is tied to the head.
     embedding: Option<Linear>,
-    blocks: Vec<Block>,
-    final_norm: Norm,
-    head: Linear,
+    pub blocks: Vec<Block>,
+    pub final_norm: Norm,
+    pub head: Linear,
 }
 
-struct Block {
-    products: Vec<Linear>,
-    norms: Vec<Norm>,
-    qk_norms: Vec<Norm>,
+pub struct Block {
+    pub products: Vec<Linear>,
+    pub norms: Vec<Norm>,
+    pub qk_norms: Vec<Norm>,
 }
 
 impl Decoder {
@@ -85,8 +85,7 @@ impl Decoder {
         let hooked = runs.iter().any(|run| !run.hooks.is_empty());
         let rotations = self.rotations(runs);
 
-        let embedded = self.embedding.as_ref().unwrap_or(&self.head).look_up(&tokens);
-        let mut stream = Tensor::from_vec(embedded, (tokens.len(), config.width), &Device::Cpu)?;
+        let mut stream = Tensor::from_vec(self.embed(&tokens), (tokens.len(), config.width), &Device::Cpu)?;
         for (layer, block) in self.blocks.iter().enumerate() {
             let attention = self.attention(layer, &rotations);
             let (input, qkv) = block.project(&stream, &attention, runs)?;
@@ -108,14 +107,18 @@ impl Decoder {
         Ok(stream.index_select(&read, 0)?)
     }
 
+    pub fn embed(&self, tokens: &[u32]) -> Vec<f32> {
+        self.embedding.as_ref().unwrap_or(&self.head).look_up(tokens)
+    }
+
     /// For the full blocks, and for the sliding ones where there are any.
-    fn rotations(&self, runs: &[Run<'_>]) -> (Rotations, Option<Rotations>) {
+    pub fn rotations(&self, runs: &[Run<'_>]) -> (Rotations, Option<Rotations>) {
         let at = |rope: &Rope| rope.at(runs.iter().flat_map(|run| &run.rows).map(Row::position));
         let slides = self.config.windows.iter().any(Option::is_some);
         (at(&self.config.full_rope), slides.then(|| at(&self.config.sliding_rope)))
     }
 
-    fn attention<'a>(&'a self, layer: usize, (full, sliding): &'a (Rotations, Option<Rotations>)) -> Attention<'a> {
+    pub fn attention<'a>(&'a self, layer: usize, (full, sliding): &'a (Rotations, Option<Rotations>)) -> Attention<'a> {
         let rotations = self.config.windows[layer].and(sliding.as_ref()).unwrap_or(full);
         Attention { kernel: self.kernel, config: &self.config, shape: self.page_shape, layer, rotations }
     }
@@ -165,7 +168,7 @@ impl Block {
         }
     }
 
-    fn normalise_qk(&self, qkv: Tensor, config: &Config) -> Result<Tensor> {
+    pub fn normalise_qk(&self, qkv: Tensor, config: &Config) -> Result<Tensor> {
         let [query_norm, key_norm] = &self.qk_norms[..] else { return Ok(qkv) };
         let (keys, values) = (config.query_width(), config.query_width() + config.kv_width());
         let width = values + config.kv_width();

@@ -82,8 +82,20 @@ impl Rotations {
     /// Writes one head of one row, rotated.
     #[inline]
     pub fn rotate(&self, row: usize, head: &[f32], out: &mut [f32]) {
+        self.turn(row, head, 1.0, out);
+    }
+
+    /// The transpose of [`Self::rotate`], which carries a gradient back.
+    #[inline]
+    pub fn rotate_back(&self, row: usize, head: &[f32], out: &mut [f32]) {
+        self.turn(row, head, -1.0, out);
+    }
+
+    #[inline(always)]
+    fn turn(&self, row: usize, head: &[f32], direction: f32, out: &mut [f32]) {
         let (cosines, sines) = self.table[2 * row * self.pairs..][..2 * self.pairs].split_at(self.pairs);
         let turn = |((x, y), (cosine, sine)): ((&mut f32, &mut f32), (&f32, &f32))| {
+            let sine = direction * sine;
             (*x, *y) = (*x * cosine - *y * sine, *y * cosine + *x * sine);
         };
         out.copy_from_slice(head);

@@ -14,7 +14,7 @@ use super::tree::Tree;
 use crate::decoder::{PAGE, Row};
 use crate::error::{Error, Result};
 use crate::text::Tokenizer;
-use crate::{Adapter, Completion, Hook, Job, Message, Piece, Prompt, Segment};
+use crate::{Adapter, Completion, Hook, Job, Piece, Segment};
 
 enum Step {
     Think(Thinker),
@@ -50,7 +50,7 @@ impl Task {
         if adapter.as_ref().is_some_and(|adapter| adapter.base_hash != model.checkpoint.content_hash()) {
             return Err(Error::job("the adapter was loaded for another model than this engine's"));
         }
-        let (tokens, thinks) = encode_prompt(prompt, thinking, model)?;
+        let (tokens, thinks) = model.checkpoint.encode_prompt(prompt, thinking)?;
         if tokens.is_empty() {
             return Err(Error::job("the prompt is empty"));
         }
@@ -205,22 +205,6 @@ impl Step {
             Self::Spell(_) => MAX_SPELLED_TOKENS,
             Self::Pick(picker) => picker.tree.depth,
             Self::Score(..) => 0,
-        }
-    }
-}
-
-/// The prompt's tokens, and whether they end inside a think block.
-fn encode_prompt(prompt: Prompt, thinking: Option<bool>, model: &Model) -> Result<(Vec<u32>, bool)> {
-    let tokenizer = &model.checkpoint.tokenizer;
-    match (prompt, &model.checkpoint.template) {
-        (Prompt::Raw(_), _) if thinking == Some(true) => Err(Error::job("`thinking` needs a chat, not a raw prompt")),
-        (Prompt::Raw(text), _) => Ok((tokenizer.encode_raw(&text)?, false)),
-        (Prompt::Chat(_), None) => Err(Error::job("this model has no chat template, so it takes only raw prompts")),
-        (Prompt::Chat(messages), Some(template)) => {
-            let shield =
-                |m: &Message| Message { role: tokenizer.shield(&m.role), content: tokenizer.shield(&m.content) };
-            let rendered = template.render(&messages.iter().map(shield).collect::<Vec<_>>(), thinking)?;
-            Ok((tokenizer.encode_chat(&rendered.text)?, rendered.thinks))
         }
     }
 }

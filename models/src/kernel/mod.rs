@@ -15,6 +15,7 @@ use pulp::Arch;
 
 pub(crate) use panels::{Format, PANEL, Panels, Words, pair};
 pub(crate) use raw::{Patch, Together, fill_in_parallel};
+pub(crate) use vector::exp;
 
 /// The rows of a register tile.
 pub(crate) const TILE_ROWS: usize = 6;

@@ -107,6 +107,14 @@ impl Panels {
         }
     }
 
+    /// Writes one word for each column.
+    pub fn set_line(&mut self, line: usize, words: &[u32]) {
+        let panel_len = self.panel_len();
+        for (panel, words) in self.words.chunks_mut(panel_len).zip(words.chunks(PANEL)) {
+            panel[line * PANEL..][..words.len()].copy_from_slice(words);
+        }
+    }
+
     pub fn read_column(&self, column: usize, values: &mut [f32]) {
         let words = self.panel(column / PANEL).as_chunks::<PANEL>().0.iter().map(|line| line[column % PANEL]);
         match self.format {

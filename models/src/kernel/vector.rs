@@ -19,7 +19,7 @@ macro_rules! vectorised {
 impl Kernel {
     /// The bound matters: any other kind of closure is called through a shim that is compiled for the baseline.
     #[inline(always)]
-    fn run_once<T>(self, body: impl FnOnce() -> T) -> T {
+    pub fn run_once<T>(self, body: impl FnOnce() -> T) -> T {
         self.arch.dispatch(body)
     }
 
@@ -124,7 +124,7 @@ fn fold(values: &[f32], start: f32, step: impl Fn(f32, f32) -> f32) -> [f32; LAN
 
 /// `e^x` to a relative error of 3e-7; exactly 0 below -87, and level above 88.
 #[inline(always)]
-pub(super) fn exp(x: f32) -> f32 {
+pub fn exp(x: f32) -> f32 {
     /// Adding this leaves the nearest integer, plus the exponent's bias, in the lowest bits.
     const ROUNDER: f32 = 12_582_912.0 + 127.0;
     const LN_2_HIGH: f32 = 355.0 / 512.0;
