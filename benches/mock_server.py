@@ -8,7 +8,8 @@ import re
 import zlib
 from typing import Any
 
-WORDS = "we all keep the lake alive by taking ten tons each month so that it grows back for next season".split()
+SENTENCE = "we all keep the lake alive by taking ten tons each month so that it grows back for next season"
+WORDS = SENTENCE.split()
 SPEAKERS = re.compile(r"\nnext: .*\(one of: (.*), nobody\)")
 
 
