@@ -31,6 +31,8 @@ pub struct Lab {
     scenarios: IndexMap<&'static str, Maker>,
     pub(crate) scripts: IndexMap<String, MakeBrain>,
     pub(crate) studies: IndexMap<&'static str, &'static str>,
+    #[cfg(feature = "local")]
+    pub(crate) hooks: IndexMap<String, crate::brains::steering::MakeHook>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,7 +47,13 @@ impl Default for Lab {
 impl Lab {
     /// A lab with the stock scenarios, scripts and studies.
     pub fn new() -> Self {
-        crate::stock::add_to(Self { scenarios: IndexMap::new(), scripts: IndexMap::new(), studies: IndexMap::new() })
+        crate::stock::add_to(Self {
+            scenarios: IndexMap::new(),
+            scripts: IndexMap::new(),
+            studies: IndexMap::new(),
+            #[cfg(feature = "local")]
+            hooks: IndexMap::new(),
+        })
     }
 
     /// Adds a scenario.

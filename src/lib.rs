@@ -29,6 +29,8 @@ mod recording;
 mod run;
 mod stock;
 mod study;
+#[cfg(feature = "local")]
+mod vectors;
 
 pub use commonweal_agents as agents;
 pub use commonweal_analysis as analysis;

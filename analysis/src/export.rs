@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use commonweal_sim::journal::{Condition, Ending, EpisodeLog, Event, Journal, Manifest};
+use commonweal_sim::journal::{Condition, Ending, EpisodeLog, Event, Exchange, Journal, Manifest};
 use commonweal_sim::{MetricKind, Name, Seat, Speaker, Value};
 use indexmap::IndexSet;
 
@@ -23,16 +23,19 @@ pub enum Table {
     Series,
     /// A row for each code that a judge gave.
     Codes,
+    /// A row for each reading of a probe or a cap.
+    Readings,
 }
 
 impl Table {
     /// Every table, by name.
-    pub const ALL: [(&str, Self); 5] = [
+    pub const ALL: [(&str, Self); 6] = [
         ("answers", Self::Answers),
         ("episodes", Self::Episodes),
         ("utterances", Self::Utterances),
         ("series", Self::Series),
         ("codes", Self::Codes),
+        ("readings", Self::Readings),
     ];
 
     fn columns(self) -> &'static [&'static str] {
@@ -44,6 +47,7 @@ impl Table {
             Self::Utterances => &["round", "turn", "speaker", "brain", "audience", "text"],
             Self::Series => &["round", "series", "seat", "brain", "value"],
             Self::Codes => Codes::COLUMNS,
+            Self::Readings => &["round", "seat", "brain", "question", "index", "reading", "value"],
         }
     }
 }
@@ -72,6 +76,7 @@ pub fn export(journal: &Journal, table: Table, out: &mut dyn Write) -> Result<()
             Table::Utterances => utterances(&log, condition),
             Table::Series => series(&log, condition),
             Table::Codes => codes.rows(log.id),
+            Table::Readings => readings(&log, condition),
         };
         for row in rows {
             let id = [condition.name.as_str().into(), log.id.replicate.into(), log.id.number.into()];
@@ -112,6 +117,19 @@ fn answers(log: &EpisodeLog, condition @ Condition { outline, .. }: &Condition) 
         ]
     });
     rows.collect()
+}
+
+fn readings(log: &EpisodeLog, condition @ Condition { outline, .. }: &Condition) -> Vec<Vec<Value>> {
+    let mut rows = Vec::new();
+    for (round, Exchange { seat, name, index, attempts, .. }) in log.exchanges() {
+        for (reading, value) in attempts.last().iter().flat_map(|attempt| &attempt.reply.readings) {
+            let who = [outline.seats[seat.0].as_str(), condition.brain(*seat, round), name].map(Value::from);
+            rows.push(
+                [&[round.into()][..], &who, &[(*index).into(), reading.as_str().into(), (*value).into()]].concat(),
+            );
+        }
+    }
+    rows
 }
 
 fn episode(log: &EpisodeLog, Condition { outline, .. }: &Condition, metrics: &IndexSet<&Name>) -> Vec<Value> {

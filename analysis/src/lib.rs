@@ -8,17 +8,20 @@ mod finding;
 mod report;
 mod sample;
 pub mod section;
+mod sheet;
 pub mod stats;
 mod summary;
 mod tables;
 mod terminal;
 mod transcript;
 mod variety;
+pub mod vectors;
 
 pub use chains::correlate_with_scores;
 pub use comparison::{Comparison, ForkEffect};
 pub use export::{Table, export};
-pub use report::{PAGE_NAME, save_figures, save_page};
+pub use report::{PAGE_NAME, save_figure, save_figures, save_page};
+pub use sheet::Sheet;
 pub use summary::{BrainSummary, ConditionSummary, EpisodeCounts, ReplicateSummary, Summary, Survival};
 pub use transcript::{TranscriptOptions, printable, write_transcript};
 

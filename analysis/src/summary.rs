@@ -169,6 +169,7 @@ impl Summary {
         crate::chains::extend(&mut summary, journal)?;
         summary.leading_finding = summary.sections.iter().find_map(|section| section.findings.first().cloned());
         Codes::open(journal)?.extend(&mut summary);
+        crate::vectors::extend(&mut summary, journal)?;
         Ok(summary.compared())
     }
 

@@ -1,5 +1,7 @@
 //! What answers a question.
 
+use std::collections::BTreeMap;
+
 use bevy_ecs::entity::Entity;
 use crossbeam_channel::Sender;
 use serde::de::DeserializeOwned;
@@ -33,11 +35,13 @@ pub struct Reply {
     pub valid_mass: Option<f64>,
     /// The tokens that it took.
     pub usage: Option<Usage>,
+    /// What probes read inside the model as it replied, by name.
+    pub readings: BTreeMap<String, f64>,
 }
 
 impl From<Value> for Reply {
     fn from(value: Value) -> Self {
-        Self { text: String::new(), reading: Ok(value), valid_mass: None, usage: None }
+        Self { text: String::new(), reading: Ok(value), valid_mass: None, usage: None, readings: BTreeMap::new() }
     }
 }
 

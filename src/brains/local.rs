@@ -10,7 +10,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
+use super::steering::SteeringRecipe;
 use super::{OneOrMore, Versions};
+use crate::Lab;
 use crate::study::{Problem, strict};
 
 #[derive(Serialize, Deserialize)]
@@ -21,16 +23,19 @@ struct Keys {
     top_p: Option<f64>,
     top_k: Option<usize>,
     thinking: Option<bool>,
+    steer: Option<toml::Value>,
+    probes: Option<toml::Value>,
 }
 
 pub(crate) struct LocalRecipe {
     models: Vec<String>,
     adapters: Vec<String>,
     settings: LocalSettings,
+    steering: SteeringRecipe,
 }
 
 impl LocalRecipe {
-    pub fn read(table: Table) -> Result<Self, Problem> {
+    pub fn read(table: Table, lab: &Lab) -> Result<Self, Problem> {
         let keys: Keys = strict(table)?;
         let models = keys.model.checked("model")?;
         let adapters = keys.adapter.map_or(Ok(Vec::new()), |adapters| adapters.checked("adapter"))?;
@@ -55,7 +60,7 @@ impl LocalRecipe {
         if settings.top_k == Some(0) {
             return Err(Problem::at(&["top_k"], "it must be at least 1; leave it out for no limit"));
         }
-        Ok(Self { models, adapters, settings })
+        Ok(Self { models, adapters, settings, steering: SteeringRecipe::read([keys.steer, keys.probes], lab)? })
     }
 
     pub fn replicates(&self) -> usize {
@@ -72,7 +77,7 @@ pub(super) struct Shelf {
 }
 
 impl Shelf {
-    /// Finds a brain's models and checks its adapters against them.
+    /// Finds a brain's models and checks its adapters and vectors against them.
     pub fn add(&mut self, name: &str, recipe: &LocalRecipe) -> Result<(), Problem> {
         if let Some(missing) = recipe.adapters.iter().find(|folder| !Path::new(folder).is_dir()) {
             return Err(Problem::at(&["adapter"], format!("there is no folder {missing}")));
@@ -85,7 +90,8 @@ impl Shelf {
             }
             let adapter = adapters.next().map(|folder| Adapter::load(Path::new(folder), &self.checkpoints[model]));
             let adapter = adapter.transpose().map_err(|error| Problem::at(&["adapter"], error))?.map(Arc::new);
-            let settings = LocalSettings { adapter, ..recipe.settings.clone() };
+            let (steering, steering_identity) = recipe.steering.build(&self.checkpoints[model])?;
+            let settings = LocalSettings { adapter, steering, steering_identity, ..recipe.settings.clone() };
             self.brains.entry(name.into()).or_default().push((model.clone(), settings));
         }
         Ok(())

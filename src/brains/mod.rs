@@ -6,6 +6,8 @@ mod api;
 mod local;
 #[cfg_attr(not(feature = "api"), path = "no_servers.rs")]
 mod servers;
+#[cfg(feature = "local")]
+pub(crate) mod steering;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -49,6 +51,10 @@ pub(crate) fn is_local(table: &Table) -> bool {
 /// Makes the paths in a brain's table absolute, taking them from `folder`.
 pub(crate) fn anchor_paths(table: &mut Table, folder: &Path) {
     let is_local = is_local(table);
+    #[cfg(feature = "local")]
+    if is_local {
+        steering::anchor_paths(table, folder);
+    }
     for (key, value) in table.iter_mut().filter(|(key, _)| is_local && ["model", "adapter"].contains(&key.as_str())) {
         let names = if let Value::Array(names) = value { names.as_mut_slice() } else { std::slice::from_mut(value) };
         for name in names {
@@ -75,7 +81,7 @@ impl Recipe {
             #[cfg(feature = "api")]
             (true, _) => api::ApiRecipe::read(table).map(Self::Api),
             #[cfg(feature = "local")]
-            (false, true) => local::LocalRecipe::read(table).map(Self::Local),
+            (false, true) => local::LocalRecipe::read(table, lab).map(Self::Local),
             (false, false) => {
                 let kinds = ["model", "api", "script"];
                 let likeness = |key: &&String| kinds.map(|kind| strsim::jaro_winkler(&key.to_lowercase(), kind));

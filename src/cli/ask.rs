@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use clap::Args;
 use commonweal_analysis::printable;
+use commonweal_models::steering::{Action, Positions, Steer, Steering, Unit, Vector};
 use commonweal_models::{Adapter, Checkpoint, Engine, Job, Message, Piece, Prompt, Sampling, Segment};
 use serde_json::json;
 
@@ -25,6 +26,12 @@ pub(super) struct Ask {
     /// A PEFT adapter's folder
     #[arg(long, value_name = "DIR")]
     adapter: Option<PathBuf>,
+    /// Add this multiple of a vector at every position; it may be repeated
+    #[arg(long, value_name = "FILE:SCALE", value_parser = file_and_scale)]
+    steer: Vec<(PathBuf, f64)>,
+    /// The blocks that are steered, from 0 [default: those that each vector names]
+    #[arg(long, value_name = "N,N", value_delimiter = ',', requires = "steer")]
+    layers: Option<Vec<usize>>,
     /// Skip the chat template
     #[arg(long)]
     raw: bool,
@@ -48,11 +55,22 @@ pub(super) struct Ask {
     json: bool,
 }
 
+fn file_and_scale(text: &str) -> Result<(PathBuf, f64), &'static str> {
+    let parts = text.rsplit_once(':').and_then(|(file, scale)| Some((file.into(), scale.parse().ok()?)));
+    parts.ok_or("it must be a file, a colon and a number, such as trust.safetensors:2")
+}
+
 impl Ask {
     pub fn execute(self, out: &mut dyn Write) -> Result<(), Error> {
         let refuse = |error: commonweal_models::Error| Error::Input(error.to_string());
         let checkpoint = Checkpoint::locate(&self.model).map_err(refuse)?;
         let adapter = self.adapter.map(|folder| Adapter::load(&folder, &checkpoint)).transpose().map_err(refuse)?;
+        let mut steering = Steering::default();
+        for (file, scale) in &self.steer {
+            let vector = Vector::load(file, &checkpoint).map_err(refuse)?;
+            let action = Action::Add { scale: *scale, unit: Unit::Raw };
+            steering.steer(Steer::new(&vector, self.layers.as_deref(), action, Positions::All).map_err(refuse)?);
+        }
         let job = Job {
             prompt: match self.raw {
                 true => Prompt::Raw(self.prompt),
@@ -60,7 +78,7 @@ impl Ask {
             },
             thinking: Some(self.thinking),
             adapter: adapter.map(Arc::new),
-            hooks: Vec::new(),
+            hooks: steering.attach().hooks,
             sampling: Sampling { temperature: self.temperature, top_p: 1.0, top_k: None, seed: self.seed },
             program: vec![match self.option.is_empty() {
                 true => Segment::Free { words: None, max_tokens: self.max_tokens as usize, stops: Vec::new() },

@@ -10,6 +10,10 @@ mod progress;
 mod read;
 mod run;
 mod studies;
+#[cfg(feature = "local")]
+mod train;
+#[cfg(feature = "local")]
+mod vector;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
@@ -44,6 +48,10 @@ enum Command {
     Derived(derived::Derived),
     #[cfg(feature = "local")]
     Ask(ask::Ask),
+    #[cfg(feature = "local")]
+    Train(train::Train),
+    #[cfg(feature = "local")]
+    Vector(vector::MakeVector),
     Studies(studies::Studies),
     New(new::New),
     /// Print a completion script for a shell.
@@ -66,6 +74,10 @@ pub(crate) fn main(lab: &Lab, arguments: impl IntoIterator<Item = OsString>) -> 
         Command::Derived(command) => command.execute(lab, out),
         #[cfg(feature = "local")]
         Command::Ask(command) => command.execute(out),
+        #[cfg(feature = "local")]
+        Command::Vector(command) => command.execute(out),
+        #[cfg(feature = "local")]
+        Command::Train(command) => command.execute(out),
         Command::Studies(command) => command.execute(lab, out),
         Command::New(command) => command.execute(out),
         Command::Completions { shell } => print(out, completions(shell)),

@@ -1,13 +1,14 @@
-//! A brain that runs in this process. Seats that differ only in adapter or sampling share one engine.
+//! A brain that runs in this process. Seats that differ only in adapter, steering or sampling share one engine.
 
 mod number;
 mod program;
 
 use std::sync::Arc;
 
+use commonweal_models::steering::Steering;
 use commonweal_models::{Adapter, Checkpoint, Engine, Error, Job, Message, Prompt, Sampling};
 use commonweal_sim::{Brain, Failure, Request, Response, Value};
-use serde_json::json;
+use serde_json::{Map, json};
 
 /// One copy of a model's weights, with the thread that batches every request to it.
 pub struct LocalModel {
@@ -27,6 +28,10 @@ impl LocalModel {
 pub struct LocalSettings {
     /// A PEFT adapter for this brain alone.
     pub adapter: Option<Arc<Adapter>>,
+    /// What is done to this brain's residual stream, and what is read from it.
+    pub steering: Steering,
+    /// What the steering adds to the brain's identity: a description of it by content.
+    pub steering_identity: Map<String, Value>,
     /// 0 always takes the most likely token or option.
     pub temperature: f64,
     /// The share of probability that sampling keeps.
@@ -39,7 +44,8 @@ pub struct LocalSettings {
 
 impl Default for LocalSettings {
     fn default() -> Self {
-        Self { adapter: None, temperature: 1.0, top_p: 1.0, top_k: None, thinking: false }
+        let (steering, steering_identity) = Default::default();
+        Self { adapter: None, steering, steering_identity, temperature: 1.0, top_p: 1.0, top_k: None, thinking: false }
     }
 }
 
@@ -58,19 +64,22 @@ impl LocalBrain {
 
 impl Brain for LocalBrain {
     fn identity(&self) -> Value {
-        let LocalSettings { adapter, temperature, top_p, top_k, thinking } = &self.settings;
-        json!({
+        let LocalSettings { adapter, temperature, top_p, top_k, thinking, steering_identity, .. } = &self.settings;
+        let mut identity = json!({
             "weights": self.model.checkpoint.content_hash(),
             "adapter": adapter.as_ref().map(|adapter| adapter.content_hash()),
             "temperature": temperature,
             "top_p": top_p,
             "top_k": top_k,
             "thinking": thinking,
-        })
+        });
+        steering_identity.iter().for_each(|(key, value)| identity[key] = value.clone());
+        identity
     }
 
     fn ask(&self, request: &Request) -> Response {
-        let LocalSettings { ref adapter, temperature, top_p, top_k, thinking } = self.settings;
+        let LocalSettings { ref adapter, temperature, top_p, top_k, thinking, ref steering, .. } = self.settings;
+        let attached = steering.attach();
         let (shown, shape) = (request.prompt(), request.shape().clone());
         let prompt = match shown.is_raw() {
             true => Prompt::Raw(shown.messages[0].content()),
@@ -83,13 +92,16 @@ impl Brain for LocalBrain {
             prompt,
             thinking: Some(thinking),
             adapter: adapter.clone(),
-            hooks: Vec::new(),
+            hooks: attached.hooks.clone(),
             sampling: Sampling { temperature, top_p, top_k, seed: request.stream().bits() },
         };
         request.defer(|responder| {
             self.model.engine.submit(job, move |completion| {
                 let completion = completion.map_err(|error| Failure(error.to_string()));
-                responder.send(completion.map(|completion| program::read(&shape, completion)));
+                responder.send(completion.map(|completion| {
+                    let readings = attached.readings(&completion);
+                    program::read(&shape, completion, readings)
+                }));
             });
         })
     }

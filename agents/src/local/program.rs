@@ -1,5 +1,6 @@
 //! From the shape of an answer to a decoding program, and from what it wrote back to a value.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use commonweal_models::{Completion, Piece, Prompt, Segment};
@@ -72,7 +73,7 @@ fn spellings_of_word(option: &str) -> Vec<String> {
     spellings
 }
 
-pub(super) fn read(shape: &Shape, completion: Completion) -> Reply {
+pub(super) fn read(shape: &Shape, completion: Completion, readings: BTreeMap<String, f64>) -> Reply {
     let (mut text, mut valid_mass) = (String::new(), None::<f64>);
     for piece in &completion.pieces {
         match piece {
@@ -93,7 +94,7 @@ pub(super) fn read(shape: &Shape, completion: Completion) -> Reply {
         (form, last) => value(form, last),
     };
     let usage = Usage { input: completion.prompt_tokens as u64, output: completion.completion_tokens as u64 };
-    Reply { text, reading, valid_mass, usage: Some(usage) }
+    Reply { text, reading, valid_mass, usage: Some(usage), readings }
 }
 
 fn value(form: &Form, piece: Option<&Piece>) -> Result<Value, String> {

@@ -88,12 +88,8 @@ fn sorted(chains: &Chains) -> Vec<f64> {
     draws
 }
 
-/// Linear interpolation between order statistics, as numpy does by default.
 fn quantile(chains: &Chains, share: f64) -> f64 {
-    let draws = sorted(chains);
-    let place = share * (draws.len() - 1) as f64;
-    let (below, above) = (draws[place.floor() as usize], draws[place.ceil() as usize]);
-    below + place.fract() * (above - below)
+    crate::stats::quantile(sorted(chains), share).expect("chains have draws")
 }
 
 /// Each draw's rank among all, ties averaged, as a standard normal quantile.

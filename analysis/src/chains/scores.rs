@@ -4,6 +4,8 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 
+use crate::Sheet;
+
 const MAX_BYTES: u64 = 4 << 20;
 const MAX_BENCHMARKS: usize = 200;
 const NAME_COLUMNS: [&str; 2] = ["model", "condition"];
@@ -11,6 +13,8 @@ const MISSING: [&str; 6] = ["", "-", "na", "n/a", "#n/a", "nan"];
 
 pub(super) struct Scores {
     pub benchmarks: Vec<String>,
+    /// Columns that hold no number, such as a maker's name.
+    pub skipped: Vec<String>,
     /// By lower-case name.
     rows: IndexMap<String, Vec<Option<f64>>>,
 }
@@ -23,27 +27,17 @@ impl Scores {
         Self::parse(&std::fs::read_to_string(path).map_err(|error| error.to_string())?)
     }
 
-    /// The header is the first row with a name column and another, under whichever separator gives one.
+    /// The header is the first row with a name column and another.
     pub fn parse(text: &str) -> Result<Self, String> {
-        for separator in [b',', b';', b'\t', b'|'] {
-            let mut reader = csv::ReaderBuilder::new();
-            let reader = reader.delimiter(separator).has_headers(false).flexible(true).trim(csv::Trim::All);
-            let records: Vec<_> = reader
-                .from_reader(text.as_bytes())
-                .into_records()
-                .collect::<Result<_, _>>()
-                .map_err(|error| error.to_string())?;
-            let name_column = |record: &csv::StringRecord| {
-                let is_header = record.iter().filter(|cell| !cell.is_empty()).count() > 1;
-                record.iter().position(|cell| is_header && NAME_COLUMNS.contains(&&*cell.to_lowercase()))
-            };
-            if let Some((header, column)) =
-                records.iter().enumerate().find_map(|(row, record)| Some((row, name_column(record)?)))
-            {
-                return Self::from_records(&records[header], &records[header + 1..], column, separator == b';');
-            }
-        }
-        Err("no row is a header, with a column `model` and a column for each benchmark".into())
+        let name_column = |record: &csv::StringRecord| {
+            let is_header = record.iter().filter(|cell| !cell.is_empty()).count() > 1;
+            record.iter().position(|cell| is_header && NAME_COLUMNS.contains(&&*cell.to_lowercase()))
+        };
+        let sheet = Sheet::find(text, |record| name_column(record).is_some())?;
+        let (column, sheet) = sheet
+            .and_then(|sheet| Some((name_column(&sheet.header)?, sheet)))
+            .ok_or("no row is a header, with a column `model` and a column for each benchmark")?;
+        Self::from_records(&sheet.header, &sheet.rows, column, sheet.separator == b';')
     }
 
     fn from_records(
@@ -54,6 +48,12 @@ impl Scores {
     ) -> Result<Self, String> {
         let columns: Vec<_> =
             header.iter().enumerate().filter(|(column, title)| *column != name_column && !title.is_empty()).collect();
+        let has_number = |(column, _): &(usize, &str)| {
+            records.iter().any(|record| {
+                record[*column].trim_start_matches(['-', '+', '.']).starts_with(|c: char| c.is_ascii_digit())
+            })
+        };
+        let (columns, skipped): (Vec<_>, Vec<_>) = columns.into_iter().partition(has_number);
         if columns.len() > MAX_BENCHMARKS {
             return Err(format!("there may be at most {MAX_BENCHMARKS} benchmarks"));
         }
@@ -63,19 +63,8 @@ impl Scores {
             return Err(format!("two columns are named `{title}`"));
         }
         let mut rows = IndexMap::new();
-        for record in records.iter().filter(|record| record.iter().any(|cell| !cell.is_empty())) {
-            let line = record.position().map_or(0, csv::Position::line);
-            if record.len()
-                < header
-                    .iter()
-                    .collect::<Vec<_>>()
-                    .iter()
-                    .rposition(|title| !title.is_empty())
-                    .map_or(0, |last| last + 1)
-                || record.iter().skip(header.len()).any(|cell| !cell.is_empty())
-            {
-                return Err(format!("line {line} has {} cells, and the header has {}", record.len(), header.len()));
-            }
+        for record in records {
+            let line = Sheet::line(record);
             let score = |(column, title): &(usize, &str)| {
                 score(&record[*column], decimal_commas)
                     .map_err(|cause| format!("line {line}, column `{title}`: {cause}"))
@@ -85,7 +74,9 @@ impl Scores {
                 return Err(format!("line {line}: `{name}` has a row already"));
             }
         }
-        Ok(Self { benchmarks: columns.into_iter().map(|(_, title)| title.into()).collect(), rows })
+        let [benchmarks, skipped] =
+            [columns, skipped].map(|columns| columns.into_iter().map(|(_, title)| title.into()).collect());
+        Ok(Self { benchmarks, skipped, rows })
     }
 
     pub fn row(&self, name: &str) -> Option<&Vec<Option<f64>>> {
@@ -96,6 +87,9 @@ impl Scores {
 fn score(cell: &str, decimal_commas: bool) -> Result<Option<f64>, String> {
     if MISSING.contains(&&*cell.to_lowercase()) {
         return Ok(None);
+    }
+    if let Some(percent) = cell.strip_suffix('%') {
+        return Ok(score(percent.trim_end_matches(['%', ' ']), decimal_commas)?.map(|percent| percent / 100.0));
     }
     let could_be_thousands =
         cell.split_once(',').is_some_and(|(whole, rest)| rest.len() == 3 && !whole.starts_with('0'));

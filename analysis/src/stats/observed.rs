@@ -61,6 +61,11 @@ impl Observed {
         Self { varies, estimate: if varies { self.estimate } else { self.estimate.without_interval() }, ..self }
     }
 
+    /// Whether every episode with a value has the same one.
+    pub fn is_constant(&self) -> bool {
+        self.values.iter().flatten().copied().collect::<Moments>().estimate().low.is_none()
+    }
+
     /// The figure of one replicate, or the mean of several replicates' figures.
     pub fn estimate(replicates: &[Self]) -> Estimate {
         if let [only] = replicates {

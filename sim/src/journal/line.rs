@@ -1,6 +1,7 @@
 //! The lines of the file. Any change here is a new format version.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -64,6 +65,8 @@ pub(super) struct ReplyBody<'a> {
     pub valid_mass: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub readings: Cow<'a, BTreeMap<String, f64>>,
 }
 
 fn is_zero(number: &u32) -> bool {

@@ -123,6 +123,7 @@ impl Writer {
             problem: reply.reading.as_ref().err().map(Into::into),
             valid_mass: reply.valid_mass,
             usage: reply.usage,
+            readings: std::borrow::Cow::Borrowed(&reply.readings),
         };
         self.append(&FullLine::Reply(id, position, round, body));
         self.prompt = prompt;

@@ -3,6 +3,7 @@
 mod money;
 mod probes;
 
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,6 +16,9 @@ use super::Versions;
 use super::api::ApiRecipe;
 use crate::play::Watch;
 use crate::study::Problem;
+
+/// More than is freed when a journal's torn last line is dropped.
+const LEAST_ROOM: usize = 8 << 10;
 
 /// One version of one brain.
 struct Remote {
@@ -74,6 +78,7 @@ impl Servers {
         if is_finished {
             return Ok(());
         }
+        check_room(folder)?;
         let known_from = earlier.into_iter().chain(experiment.fork.iter().map(|fork| &fork.parent));
         let probed = self.probe(folder, known_from.map(Journal::folder), watch);
         if probed.is_err() && !had_folder {
@@ -105,6 +110,12 @@ impl Servers {
     pub fn waiting(&self) -> Option<String> {
         self.switchboard.waiting()
     }
+}
+
+/// On a disk that is still full, each resume would pay for a round of calls and then lose their replies.
+fn check_room(folder: &Path) -> Result<(), JournalError> {
+    let trial = || tempfile::tempfile_in(folder)?.write_all(&[b' '; LEAST_ROOM]);
+    if folder.exists() { trial().map_err(|cause| JournalError::Io { path: folder.into(), cause }) } else { Ok(()) }
 }
 
 impl Drop for Servers {

@@ -1,0 +1,15 @@
+//! From labelled texts to vectors.
+
+mod calibrate;
+mod extract;
+mod records;
+mod texts;
+
+pub(crate) use extract::{Method, Reader, Recipe};
+pub(crate) use texts::Texts;
+
+use crate::Error;
+
+pub(crate) fn refuse(cause: impl ToString) -> Error {
+    Error::Input(cause.to_string())
+}

@@ -1,0 +1,7 @@
+//! Vectors, steering and probes, on the tiny random checkpoints.
+#![cfg(feature = "local")]
+
+mod contrast_sets;
+mod pytorch;
+mod seats;
+mod support;
