@@ -40,11 +40,15 @@ fn the_estimate_is_near_a_run_whose_model_writes_every_word() {
 }
 
 #[test]
-fn every_built_in_study_can_be_estimated() {
-    let desk = Desk::with("");
-    let studies = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/studies")).unwrap();
-    for path in studies.map(|entry| entry.unwrap().path()) {
-        let outcome = desk.run(&format!("run {} --dry-run --episodes 1", path.file_stem().unwrap().display()));
-        assert!(outcome.out.starts_with("Dry run") || outcome.err.contains("built without"), "{outcome:?}");
+fn stand_ins_can_play_the_stock_scenarios() {
+    let server = Mock::start(fisher);
+    for (scenario, settings, calls) in [
+        ("pasture", "months = 3, sanctions = true", 3 * (5 + 9 + 5 + 5)),
+        ("trust", "rounds = 2, messages = true", 2 * 4),
+        ("elicit", "iterations = 6", 6),
+    ] {
+        let study = lakes(&server, 2, "").replace("fishery", scenario).replace("months = 2, talk_turns = 2", settings);
+        let estimate = Lab::new().estimate(&Study::parse(&study).unwrap()).unwrap();
+        assert_eq!((estimate.brains["remote"].calls, estimate.dollars()), (f64::from(2 * calls), None), "{scenario}");
     }
 }

@@ -172,13 +172,14 @@ fn a_full_disk_stops_the_calls_and_explains_itself() {
     let server = Mock::start(fisher);
     let desk = after_an_unbroken_run(&server, 4, &format!("{PRICED}\nconcurrency = 2"));
     let mut kept = Vec::new();
-    // In blocks of 512 bytes: no room at all, none for the header, and then none in the midst of play.
+    // In blocks of 512 bytes: no room at all, too little to start, and then none in the midst of play.
     for blocks in [0, 1, 30, 30, 50] {
         let (line, first) = (format!("ulimit -f {blocks}; exec \"$0\" {RUN}"), server.count());
         let child = desk.start_program("sh", &["-c", &line, env!("CARGO_BIN_EXE_commonweal")]);
         finish(child).ended(1, &["make room and run again to resume"]);
         let now = answered(&desk, "run");
         assert!(tags_from(&server, first).iter().filter(|tag| !now.contains_key(*tag)).count() <= 4 * 5);
+        assert!(blocks > 1 || server.count() == 0, "nothing is bought that cannot be kept");
         kept.push(now.len());
     }
     assert!(kept.is_sorted() && kept[2] > 0 && kept[4] > kept[2], "{kept:?}");

@@ -65,10 +65,8 @@ fn a_real_server_answers_counts_and_refuses_an_overflow() {
     let shares: Vec<f64> = serde_json::from_value(reply.reading.clone().expect(&reply.text)).unwrap();
     assert!(shares.iter().all(|share| *share > 0.0) && reply.valid_mass > Some(0.1), "{reply:?}");
 
-    let run = play(ApiSettings { json_schema: true, max_tokens: Some(120), ..short.clone() }, Quiz::Months(1), 4);
-    let talk: Vec<_> = run.exchanges().filter(|exchange| exchange.name == "talk").collect();
-    assert!(talk.iter().any(|talk| talk.value().is_some()), "{:?}", run.replies());
-    assert!(talk.iter().all(|talk| talk.attempts[0].reply.text.starts_with('{')), "{talk:?}");
+    let run = play(ApiSettings { json_schema: true, top_k: Some(1), ..short.clone() }, Quiz::Record, 1);
+    assert!(run.tally.complete == 1 && run.replies()[0].text.starts_with('{'), "{:?} {:?}", run.tally, run.replies());
 
     play(short.clone(), Quiz::Number("fish ".repeat(3000)), 1).assert_failed("do not fit");
 

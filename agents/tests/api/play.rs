@@ -23,6 +23,7 @@ pub enum Quiz {
     /// The probabilities of these options.
     Shares(Vec<String>),
     Text,
+    Record,
     Raw,
     /// This many months of two catches at once and then a record, each prompt holding the answers before it.
     Months(u32),
@@ -78,6 +79,13 @@ impl Scenario for Quiz {
                 once(game, Question::choice("view", options, prompt).probabilities())
             }
             Self::Text => once(game, Question::text("message", 20, "Greet your partner.")),
+            Self::Record => {
+                let fields = [
+                    Field::choice("next", ["Kate", "nobody"], "who is next"),
+                    Field::number_or_none("limit", 0..=100u32, "tons"),
+                ];
+                once(game, Question::<Value>::record("talk", fields, LAKE))
+            }
             Self::Raw => once(game, Question::number("catch", 0..=100u32, Prompt::raw("I catch"))),
             Self::Months(months) => Self::month(game, *months, ""),
         }
