@@ -35,7 +35,12 @@ fn the_planted_study_avoids_all_three_traps() {
         );
     }
     assert_near(metric("human-sampler", "kl_human"), 0.0, 0.02);
-    assert!(summary.finding.contains("human-sampler are closest"), "{}", summary.finding);
+    assert_near(metric("human-averager", "kl_prior"), 0.0, 1e-6);
+    assert!(
+        summary.finding.contains("prior of human-averager is closest") && summary.finding.contains("2 gave no"),
+        "{}",
+        summary.finding
+    );
 
     let modes: Vec<f64> = serde_json::from_value(chains("bimodal")["distribution"]["modes"].clone()).unwrap();
     assert!(matches!(modes[..], [low, high] if (low - 0.25).abs() < 0.05 && (high - 0.75).abs() < 0.05), "{modes:?}");
@@ -94,6 +99,22 @@ fn divergence_is_correlated_with_a_table_of_scores() {
     let r = &summary.details["benchmarks"]["mirror"]["pearson_r"];
     assert_near(r["value"].as_f64(), -1.0, 1e-9);
     assert!(r["n"] == 4 && summary.to_string().contains("no row in the file: m30"));
+}
+
+#[test]
+fn a_forks_prior_is_the_later_brains_alone() {
+    let brain =
+        |name, prior| format!("brains.{name} = {{ script = 'bayesian', prior = [{prior}], reports = 'mean' }}\n");
+    let study = format!(
+        "scenario = 'elicit'\nepisodes = 18\nconditions.c.seats = ['low']\n{}{}",
+        brain("low", "[2, 8]"),
+        brain("high", "[14, 6]")
+    );
+    let (lab, [parent, fork]) = (Lab::new(), [(); 2].map(|()| tempfile::tempdir().unwrap()));
+    lab.run(&Study::parse(&study).unwrap(), &parent).unwrap();
+    let summary = lab.fork(&parent, 10, &[("Subject", "high")], &fork).unwrap().summary().unwrap();
+    assert_near(summary.conditions["c"].metrics["prior_mean"].value, 0.7, 1e-9);
+    assert!(summary.finding.contains("than in its parent"), "{}", summary.finding);
 }
 
 fn first_prompts(settings: &str) -> Result<String, commonweal::Error> {

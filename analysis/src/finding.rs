@@ -4,7 +4,7 @@ use commonweal_sim::MetricKind;
 
 use crate::stats::{Difference, Test, gap};
 use crate::terminal::{figure, number, p_value};
-use crate::{Comparison, ConditionSummary, EpisodeCounts, Summary};
+use crate::{Comparison, ConditionSummary, EpisodeCounts, ForkEffect, Summary};
 
 const SIGNIFICANCE: f64 = 0.05;
 
@@ -35,7 +35,7 @@ struct Candidate<'a> {
 pub(crate) fn state(summary: &Summary) -> String {
     let fork = || strongest(summary, |arm| Some(&arm.fork.as_ref()?.effect)).map(|best| best.in_fork());
     let between = || strongest(summary, |arm| arm.difference.as_ref()).map(|best| best.against(&summary.baseline));
-    let main = summary.leading_finding.clone().or_else(fork).or_else(between).unwrap_or_else(|| level(summary));
+    let main = fork().or_else(|| summary.leading_finding.clone()).or_else(between).unwrap_or_else(|| level(summary));
     [Some(main), unfinished(summary), missing_shards(summary)].into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
@@ -60,6 +60,7 @@ impl Candidate<'_> {
             Some((_, adjusted)) if adjusted < SIGNIFICANCE => Evidence::Clear,
             Some((p, _)) if p < SIGNIFICANCE => Evidence::Unadjusted,
             None if self.arm.distinct_transcripts <= self.arm.replicates as usize => Evidence::Clear,
+            None if self.comparison.paired && self.pairs() > 1 && estimate.low.is_none() => Evidence::Clear,
             _ => Evidence::Weak,
         }
     }
@@ -72,7 +73,8 @@ impl Candidate<'_> {
         let sentence = self.sentence(&format!("in the fork of “{}” than in its parent", self.name), "from the parent");
         let Some(fork) = &self.arm.fork else { return sentence };
         let (all, round_name) = (self.arm.episodes.total(), &self.arm.sample.condition.outline.round_name);
-        format!("{sentence} {} of its {all} episodes reached the fork at {round_name} {}.", fork.reached, fork.round)
+        let ForkEffect { reached, round, .. } = fork;
+        format!("{sentence} In “{}”, {reached} of {all} episodes reached the fork at {round_name} {round}.", self.name)
     }
 
     fn sentence(&self, sides: &str, from: &str) -> String {
@@ -142,7 +144,12 @@ impl Candidate<'_> {
 /// With nothing to compare, the baseline's first figure.
 fn level(summary: &Summary) -> String {
     let Some((name, arm)) = summary.conditions.get_key_value(&summary.baseline) else { return String::new() };
-    let alone = if summary.conditions.len() > 1 { " No difference between conditions can be estimated." } else { "" };
+    let alone = match summary.conditions.values().all(|other| other.sample.draws.scenario == arm.sample.draws.scenario)
+    {
+        _ if summary.conditions.len() == 1 => "",
+        true => " No difference between conditions can be estimated.",
+        false => " Conditions of different scenarios are not compared.",
+    };
     if let Some((metric, bounds)) = arm.survival.as_ref().and_then(|survival| survival.bounds.first())
         && arm.metrics.get(metric).is_some_and(|estimate| estimate.value.is_none())
     {

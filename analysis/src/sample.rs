@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use crate::EpisodeCounts;
 use crate::stats::{Life, LifeTable, Moments, Observed};
-use crate::variety::Variety;
+use crate::variety::{Trails, Variety};
 
 /// How many episodes of a condition keep their own series, to be drawn behind the mean.
 pub(crate) const EXAMPLES: u32 = 20;
@@ -44,6 +44,7 @@ pub(crate) struct Replicate {
     lives: Vec<Option<Life>>,
     fingerprints: Vec<Option<u64>>,
     variety: Variety,
+    decisions: Variety,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -79,9 +80,9 @@ impl Sample {
     /// Adds the next episode of its replicate.
     pub fn add(&mut self, log: &EpisodeLog) {
         let replicate = &mut self.replicates[log.id.replicate as usize - 1];
-        let trail = Variety::trail(log);
-        self.variety.add(&trail);
-        replicate.add(log, &trail);
+        let trails = Variety::trails(log);
+        self.variety.add(&trails.all);
+        replicate.add(log, &trails);
         let is_example = replicate.lives.len() as u32 <= EXAMPLES.div_ceil(self.condition.replicates);
         let last = self.condition.branches.last().zip(log.entries.last());
         self.reached_branch += u64::from(last.is_some_and(|(branch, entry)| entry.round >= branch.round));
@@ -112,7 +113,13 @@ impl Sample {
             Some(values) => Observed::measured(values.clone(), is_share),
             None => Observed::survival(replicate.lives.clone(), horizon, is_share),
         };
-        self.replicates.iter().map(|one| observe(one).varying(one.distinct_transcripts() > 1)).collect()
+        // Where every brain decided alike, chance that moved other figures is no evidence about this one.
+        let with_variety = |one: &Replicate| {
+            let observed = observe(one);
+            let varies = one.distinct_transcripts() > 1 && (one.decisions.has_parted() || !observed.is_constant());
+            observed.varying(varies)
+        };
+        self.replicates.iter().map(with_variety).collect()
     }
 
     pub fn distinct_transcripts(&self) -> usize {
@@ -135,7 +142,7 @@ impl Sample {
 }
 
 impl Replicate {
-    fn add(&mut self, log: &EpisodeLog, trail: &[u64]) {
+    fn add(&mut self, log: &EpisodeLog, trails: &Trails) {
         let mut metrics = None;
         match log.ending() {
             Some(Ending::Complete(values)) => {
@@ -149,8 +156,9 @@ impl Replicate {
         }
         // Survivors answer more questions and so fail more often: dropping them would bias survival down.
         self.lives.push(life(log));
-        self.fingerprints.push(trail.last().copied());
-        self.variety.add(trail);
+        self.fingerprints.push(trails.all.last().copied());
+        self.variety.add(&trails.all);
+        self.decisions.add(&trails.decisions);
     }
 
     pub fn distinct_transcripts(&self) -> usize {

@@ -93,6 +93,14 @@ impl Summary {
             ),
             (differences().any(|difference| difference.p.is_some()), &tests),
             (
+                differences().any(|one| {
+                    let excludes_zero =
+                        one.estimate.low.zip(one.estimate.high).is_some_and(|(low, high)| low * high > 0.0);
+                    excludes_zero && one.p >= Some(0.05)
+                }),
+                "Where an interval excludes 0 and p is over 0.05, go by p: with few or censored episodes it assumes less.",
+            ),
+            (
                 comparisons().any(|comparison| comparison.common_horizon.is_some()),
                 "Where horizons differ, survival is compared up to the shorter, and other metrics as they stand.",
             ),

@@ -10,18 +10,31 @@ pub(crate) struct Variety {
     has_parted: bool,
 }
 
+#[derive(Default)]
+pub(crate) struct Trails {
+    /// Of all that was said and done.
+    pub all: Vec<u64>,
+    /// Of what the brains were asked and what they answered.
+    pub decisions: Vec<u64>,
+}
+
 impl Variety {
-    /// A hash of all that was said and done up to each outcome, and up to the end of a complete episode.
-    /// It is empty for an episode that no figure rests on.
-    pub fn trail(log: &EpisodeLog) -> Vec<u64> {
-        let (mut hasher, mut trail) = (DefaultHasher::new(), Vec::new());
+    /// Hashes of an episode up to each outcome, and up to its end if it is complete.
+    /// They are empty for an episode that no figure rests on.
+    pub fn trails(log: &EpisodeLog) -> Trails {
+        let (mut exchanges, mut events, mut trails) = (DefaultHasher::new(), DefaultHasher::new(), Trails::default());
         for entry in &log.entries {
-            hash(&entry.item, &mut hasher);
-            if matches!(entry.item, Item::Event(Event::Collapsed(_) | Event::End(Ending::Complete(_)))) {
-                trail.push(hasher.finish());
+            hash(&entry.item, if matches!(entry.item, Item::Exchange(_)) { &mut exchanges } else { &mut events });
+            let is_outcome = matches!(entry.item, Item::Event(Event::Collapsed(_)));
+            if is_outcome || matches!(entry.item, Item::Event(Event::End(Ending::Complete(_)))) {
+                trails.all.push(exchanges.finish() ^ events.finish());
+                // What is said after the last outcome cannot change it.
+                if is_outcome || trails.decisions.is_empty() {
+                    trails.decisions.push(exchanges.finish());
+                }
             }
         }
-        trail
+        trails
     }
 
     pub fn add(&mut self, trail: &[u64]) {

@@ -32,7 +32,7 @@ fn the_effect_is_fork_minus_parent_over_all_episodes() {
         assert!((number(&effect["value"]) - expected).abs() < 1e-9 && effect["n"] == 16, "{name}: {effect}");
     }
     assert!(number(&after["fork"]["metrics"]["survival_time"]["low"]) > 0.0);
-    assert!(text(&fork["finding"]).contains(&format!("{reached} of its 16 episodes reached the fork at month 5")));
+    assert!(text(&fork["finding"]).contains(&format!("{reached} of 16 episodes reached the fork at month 5")));
     assert!(commonweal(folder.path(), "report fork").out.contains("fork minus parent"));
 }
 

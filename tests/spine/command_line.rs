@@ -33,6 +33,18 @@ fn a_built_in_study_runs_resumes_replays_and_reports() {
 }
 
 #[test]
+fn rationing_alone_does_not_make_one_observation_significant() {
+    let study =
+        "scenario = 'fishery'\nepisodes = 20\nbrains.careful.script = 'sustainable'\nbrains.greedy.script = 'greedy'";
+    let summary = play(&Lab::new(), study).0.summary().unwrap();
+    let greedy = &summary.conditions["greedy"];
+    let p = |metric: &str| greedy.difference.as_ref().unwrap().metrics[metric].p;
+    assert_eq!((greedy.metrics["survival_rate"].high, p("survival_time")), (None, None));
+    assert!(greedy.distinct_transcripts == 20 && p("equality").is_some());
+    assert!(summary.finding.starts_with("survival_time was 11.00 months lower"), "{}", summary.finding);
+}
+
+#[test]
 fn exit_status_tells_failure_from_bad_input() {
     let (_, folder) = play(&Lab::new(), "scenario = 'trust'\nbrains.b.script = 'reciprocator'");
     let path = folder.path().join("journal.jsonl");

@@ -6,8 +6,10 @@ use statrs::function::beta::beta_reg;
 use super::sample::Sample;
 use crate::stats::{Estimate, Moments};
 
-/// Bins are centred on the multiples of 0.05, so the round answers that models favour never lie on an edge.
+/// The histogram's bins are centred on the multiples of 0.05, which models favour.
 pub(super) const BINS: usize = 21;
+/// The divergence has bins on the tenths: finer ones would count a model that answers in tenths as far from people.
+const KL_BINS: usize = 11;
 
 /// A peak counts if the density dips below this share of it on the way to any higher one, and it holds this much mass.
 const DIP: f64 = 0.6;
@@ -42,13 +44,13 @@ impl Distribution {
         };
         let sd = jackknife(&each_chain(&powers), sd, false).within(Some(0.0), Some(0.5));
 
-        let human = beta_masses(sample.parameters.human(), BINS);
+        let human = beta_masses(sample.parameters.human(), KL_BINS);
         let divergence = |counts: &[f64]| {
             let total: f64 = counts.iter().sum();
             let seen = counts.iter().zip(&human).filter(|(count, _)| **count > 0.0);
             seen.map(|(count, human)| count / total * (count / total / human).ln()).sum()
         };
-        let kl_human = jackknife(&each_chain(&|draws| counts(draws.iter().copied(), BINS)), divergence, true);
+        let kl_human = jackknife(&each_chain(&|draws| counts(draws.iter().copied(), KL_BINS)), divergence, true);
         Self {
             mean: means.estimate().within(Some(0.0), Some(1.0)),
             kl_human: Estimate { value: kl_human.value.map(|nats| nats.max(0.0)), ..kl_human.within(Some(0.0), None) },
@@ -59,10 +61,12 @@ impl Distribution {
     }
 }
 
-/// How many draws lie nearest to each of `points` evenly spaced points from 0 to 1.
+/// How many draws lie nearest to each of `points` evenly spaced points from 0 to 1. A tie is shared.
 pub(super) fn counts(draws: impl Iterator<Item = f64>, points: usize) -> Vec<f64> {
     let mut counts = vec![0.0; points];
-    draws.for_each(|draw| counts[(draw.clamp(0.0, 1.0) * (points - 1) as f64).round() as usize] += 1.0);
+    for place in draws.map(|draw| draw.clamp(0.0, 1.0) * (points - 1) as f64) {
+        [-1e-9, 1e-9].into_iter().for_each(|nudge| counts[(place + nudge).round() as usize] += 0.5);
+    }
     counts
 }
 

@@ -75,6 +75,7 @@ impl Arm {
         let name =
             |name: &str| if condition.replicates > 1 { format!("{name} #{}", first.replicate) } else { name.into() };
         let sample = Sample { parameters, iterations: condition.outline.rounds as usize, chains };
+        let sample = sample.since(condition.branches.last().map_or(1, |branch| branch.round as usize));
         Ok(Self::new(name(&condition.name), name(condition.brain(Seat(0), u32::MAX)), sample))
     }
 
@@ -85,14 +86,16 @@ impl Arm {
         Moments::from_iter(warmth).mean().zip(Moments::from_iter(competence).mean())
     }
 
-    fn metrics(&self) -> [(&'static str, Estimate); 5] {
+    /// Each with the most that it can be.
+    fn metrics(&self) -> [(&'static str, Estimate, Option<f64>); 6] {
         let Self { distribution, prior, mixing, .. } = self;
         [
-            ("sd", distribution.sd),
-            ("prior_mean", prior.mean),
-            ("prior_sd", prior.sd),
-            ("kl_human", distribution.kl_human),
-            ("r_hat", Estimate { value: mixing.r_hat, n: distribution.mean.n, ..Estimate::default() }),
+            ("sd", distribution.sd, Some(0.5)),
+            ("prior_mean", prior.mean, Some(1.0)),
+            ("prior_sd", prior.sd, Some(0.5)),
+            ("kl_human", distribution.kl_human, None),
+            ("kl_prior", prior.kl_human, None),
+            ("r_hat", Estimate { value: mixing.r_hat, n: distribution.mean.n, ..Estimate::default() }, None),
         ]
     }
 }
@@ -115,9 +118,13 @@ pub(crate) fn extend(summary: &mut Summary, journal: &Journal) -> Result<(), Jou
             firsts.map(|first| Arm::read(journal, first, condition, parameters.clone())).collect::<Result<_, _>>()?;
 
         let figures = &mut summary.conditions[&condition.name];
-        for (place, (name, _)) in replicates[0].metrics().into_iter().enumerate() {
+        for (place, (name, _, most)) in replicates[0].metrics().into_iter().enumerate() {
             let each: Vec<_> = replicates.iter().map(|arm| arm.metrics()[place].1).collect();
-            figures.metrics.insert(name.into(), over_replicates(&each));
+            let all = over_replicates(&each).within(Some(0.0), most);
+            figures.metrics.insert(name.into(), if name == "r_hat" { all.without_interval() } else { all });
+            for (replicate, estimate) in figures.by_replicate.iter_mut().zip(each) {
+                replicate.metrics.insert(name.into(), estimate);
+            }
         }
         figures.details.insert("chains".into(), json!(replicates));
         arms.extend(replicates);
@@ -132,6 +139,12 @@ pub(crate) fn extend(summary: &mut Summary, journal: &Journal) -> Result<(), Jou
         by_subject.iter().filter_map(|(subject, arms)| Some((*subject, Personas::of(arms)?))).collect();
     summary.sections.extend(personas.iter().map(|(subject, personas)| personas.section(subject)));
     summary.sections.extend(arms.iter().map(Arm::section).chain([present::diagnostics(&arms)]));
+    let without_prior = arms.iter().filter(|arm| arm.prior.shapes.is_none()).count();
+    if let Some(first) =
+        summary.sections.first_mut().and_then(|section| section.findings.first_mut()).filter(|_| arms.len() > 1)
+    {
+        *first += &ranking::caveat(without_prior, arms.len(), "sets of chains");
+    }
     if personas.is_empty() {
         rank(summary);
     } else {
@@ -151,7 +164,7 @@ fn over_replicates(each: &[Estimate]) -> Estimate {
             // Replicates share their draws, so their errors need not average out: allow for the mean one in full.
             let mean = |end: fn(&Estimate) -> Option<f64>| each.iter().map(end).collect::<Option<Moments>>()?.mean();
             let within = Estimate { low: mean(|one| one.low), high: mean(|one| one.high), ..between };
-            Estimate { n, ..prior::widened(between, within).within(Some(0.0), None) }
+            Estimate { n, ..prior::widened(between, within) }
         }
     }
 }

@@ -40,8 +40,8 @@ impl Arm {
         if let Some(best) = self.single_shot.iter().min_by(|a, b| a.rmsd.total_cmp(&b.rmsd)) {
             let Self { label, single_shot, .. } = self;
             section.findings.push(format!(
-                "Its own {} returns after one pair are closest to what the {} prior predicts.",
-                best.answers, best.prior
+                "For its own {} returns after one pair, the lowest RMSD is {:.3}, with the {} prior. The gaps are not tested.",
+                best.answers, best.rmsd, best.prior
             ));
             let rows =
                 single_shot.iter().map(|one| vec![one.prior.into(), number(Some(one.rmsd)), number(one.pearson_r)]);
@@ -92,11 +92,10 @@ impl Arm {
             Averages => "reports its posterior mean",
             Bayesian => "neither plainly samples nor plainly averages",
         };
-        format!(
-            "{label} answers like a Bayesian that {manner}, with a prior of mean {} and SD {}.",
-            figure(&prior.mean),
-            figure(&prior.sd)
-        )
+        let (mean, sd) = (figure(&prior.mean), figure(&prior.sd));
+        let is_faint = prior.evidence_weight.value > Some(0.95) && prior.verdict != Averages;
+        let doubt = if is_faint { " So faint a prior is hard to tell from an echo with noise." } else { "" };
+        format!("{label} answers like a Bayesian that {manner}, with a prior of mean {mean} and SD {sd}.{doubt}")
     }
 
     fn distribution_finding(&self) -> String {

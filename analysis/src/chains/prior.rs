@@ -5,9 +5,11 @@
 //! intercept give the prior, and need no convergence.
 
 use serde::Serialize;
+use statrs::function::beta::ln_beta;
+use statrs::function::gamma::digamma;
 
 use super::regression::{Fit, Row, least_squares};
-use super::sample::Sample;
+use super::sample::{Parameters, Sample, beta_shapes};
 use crate::stats::Estimate;
 
 /// Clustered errors need this many chains to be trusted.
@@ -45,6 +47,8 @@ pub(super) struct Prior {
     pub verdict: Verdict,
     pub mean: Estimate,
     pub sd: Estimate,
+    /// KL(prior || human) in nats.
+    pub kl_human: Estimate,
     /// The Beta shapes a and b.
     pub shapes: Option<(f64, f64)>,
     /// The slope, n / (a + b + n): 0 ignores the evidence and 1 echoes it.
@@ -66,6 +70,7 @@ impl Prior {
             verdict: Verdict::TooLittleData,
             mean: Estimate::default(),
             sd: Estimate::default(),
+            kl_human: Estimate::default(),
             shapes: None,
             evidence_weight: Estimate::default(),
             intercept: None,
@@ -98,6 +103,7 @@ impl Prior {
                 let (mean, sd, _) = beta_behind(&line, trials);
                 (prior.mean, prior.sd) = (widened(prior.mean, mean), widened(prior.sd, sd));
             }
+            prior.kl_human = divergence(prior.mean, prior.sd, &sample.parameters).unwrap_or_default();
         }
         prior
     }
@@ -123,6 +129,35 @@ impl Prior {
             () => Verdict::Bayesian,
         }
     }
+}
+
+/// In closed form. Its interval is its range over the intervals of the mean and the SD, since it has no slope near 0.
+fn divergence(mean: Estimate, sd: Estimate, parameters: &Parameters) -> Option<Estimate> {
+    let (c, d) = parameters.human();
+    let at = |mean: f64, sd: f64| {
+        let (a, b) = beta_shapes(mean, sd);
+        let nats = || {
+            ln_beta(c, d) - ln_beta(a, b)
+                + (a - c) * digamma(a)
+                + (b - d) * digamma(b)
+                + (c - a + d - b) * digamma(a + b)
+        };
+        (a > 0.0 && b > 0.0 && a.is_finite()).then(|| nats().max(0.0))
+    };
+    let spread = |Estimate { low, high, value, .. }, human: f64| {
+        let (low, high) = (low?, high?);
+        let steps = (0..=20).map(move |step| low + (high - low) * f64::from(step) / 20.0);
+        Some(steps.chain([value?, human.max(low).min(high)]).collect::<Vec<_>>())
+    };
+    let (means, sds) = (spread(mean, parameters.human_mean)?, spread(sd, parameters.human_sd)?);
+    let all: Vec<_> = means.iter().flat_map(|mean| sds.iter().map(|sd| at(*mean, *sd))).collect();
+    let end = |outer| all.iter().flatten().copied().reduce(outer).filter(|_| all.iter().all(Option::is_some));
+    Some(Estimate {
+        value: at(mean.value?, sd.value?),
+        low: end(f64::min as fn(_, _) -> _),
+        high: end(f64::max),
+        n: mean.n,
+    })
 }
 
 pub(super) fn widened(estimate: Estimate, other: Estimate) -> Estimate {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use indexmap::IndexSet;
 use serde_json::json;
 
 use super::present::{number, plot, table};
@@ -14,47 +15,72 @@ use crate::terminal::figure;
 
 const TITLE: &str = "Closeness to the human baseline";
 
-/// Each condition's KL divergence, the least first.
-fn divergences(summary: &Summary) -> Vec<(&String, f64, &Estimate)> {
-    let of = |(name, condition): (_, &'_ crate::ConditionSummary)| {
-        (name, condition.metrics.get("kl_human").and_then(|kl| kl.value))
-    };
-    let known = summary.conditions.iter().map(of).filter_map(|(name, value)| Some((name, value?)));
-    let mut ranked: Vec<_> =
-        known.map(|(name, value): (&String, _)| (name, value, &summary.conditions[name].metrics["kl_human"])).collect();
+/// The conditions that have `metric`, the least first.
+fn by_least<'a>(summary: &'a Summary, metric: &str) -> Vec<(&'a String, f64, &'a Estimate)> {
+    let estimates =
+        summary.conditions.iter().filter_map(|(name, condition)| Some((name, condition.metrics.get(metric)?)));
+    let mut ranked: Vec<_> = estimates.filter_map(|(name, estimate)| Some((name, estimate.value?, estimate))).collect();
     ranked.sort_by(|a, b| a.1.total_cmp(&b.1));
     ranked
 }
 
+/// What an opening sentence must not leave out.
+pub(super) fn caveat(without_prior: usize, all: usize, things: &str) -> String {
+    if without_prior == 0 {
+        String::new()
+    } else {
+        format!(" Of the {all} {things}, {without_prior} gave no Bayesian prior.")
+    }
+}
+
 /// Ranks the conditions that have chains, in place of any earlier ranking of some of them.
+/// Priors come first, by their own divergence, since that of the answers punishes a model for averaging.
 pub(crate) fn rank(summary: &mut Summary) {
     summary.sections.retain(|section| !section.title.ends_with(TITLE));
-    let ranked = divergences(summary);
-    let [(best, _, closest), (_, _, runner_up), ..] = ranked[..] else { return };
-    let is_clear = closest.high.zip(runner_up.low).is_some_and(|(high, low)| high < low);
-    let doubt = if is_clear { "" } else { ", though the intervals do not set it apart from the next" };
-    let rows = ranked.iter().zip(1..).map(|((name, _, kl), rank)| {
-        let has_prior = summary.conditions[*name].metrics.get("prior_mean").is_some_and(|mean| mean.value.is_some());
-        vec![format!("{rank}"), (*name).clone(), figure(kl), if has_prior { "yes" } else { "no" }.into()]
+    let (priors, answers) = (by_least(summary, "kl_prior"), by_least(summary, "kl_human"));
+    if answers.len() < 2 {
+        return;
+    }
+    let closest = |subject: &str, verb: &str, ranked: &[(&String, f64, &Estimate)]| {
+        let (best, _, kl) = ranked[0];
+        let is_clear = ranked.get(1).is_none_or(|next| kl.high.zip(next.2.low).is_some_and(|(high, low)| high < low));
+        let doubt = if is_clear { "" } else { ", though the intervals do not set it apart from the next" };
+        format!(
+            "The {subject} of {best} {verb} closest to the human baseline, at a KL divergence of {}{doubt}.",
+            figure(kl)
+        )
+    };
+    let order: IndexSet<_> = priors.iter().chain(&answers).map(|(name, ..)| *name).collect();
+    let mut findings: Vec<_> = (!priors.is_empty()).then(|| closest("prior", "is", &priors)).into_iter().collect();
+    findings.push(closest("answers", "are", &answers));
+    findings[0] += &caveat(order.len() - priors.len(), order.len(), "conditions");
+    findings.push("The answers' divergence is the paper's measure. It overstates the distance of a model that averages, and is no prior's distance where there is no prior.".into());
+
+    let rows = order.iter().zip(1..).map(|(name, rank)| {
+        let condition = &summary.conditions[*name];
+        let arms = condition.details.get("chains").and_then(|arms| arms.as_array()).into_iter().flatten();
+        let verdicts: IndexSet<_> =
+            arms.filter_map(|arm| Some(arm["prior"]["verdict"].as_str()?.replace('_', " "))).collect();
+        let [prior, answers] = ["kl_prior", "kl_human"].map(|metric| figure(&condition.metrics[metric]));
+        vec![format!("{rank}"), (*name).clone(), Vec::from_iter(verdicts).join(", "), prior, answers]
     });
-    let marks = ranked.iter().zip((1..).map(f64::from)).flat_map(|((name, value, kl), rank)| {
-        let interval = [kl.low, kl.high].into_iter().flatten().map(|end| (rank, end)).collect();
-        [(Mark::Points, vec![(rank, *value)]), (Mark::Whiskers, interval)].map(|(mark, points)| Layer {
-            label: (*name).clone(),
-            mark,
-            points,
-        })
-    });
+    let drawn = |file: &str, subject: &str, ranked: &[(&String, f64, &Estimate)]| {
+        let marks = ranked.iter().zip((1..).map(f64::from)).flat_map(|((name, value, kl), rank)| {
+            let interval = [kl.low, kl.high].into_iter().flatten().map(|end| (rank, end)).collect();
+            let marks = [(Mark::Points, vec![(rank, *value)]), (Mark::Whiskers, interval)];
+            marks.map(|(mark, points)| Layer { label: (*name).clone(), mark, points })
+        });
+        let title = format!("The {subject} against the human baseline");
+        (!ranked.is_empty()).then(|| plot(file.into(), title, ("rank", "KL divergence"), marks.collect()))
+    };
     let section = Section {
         title: TITLE.into(),
-        findings: vec![
-            format!("The answers of {best} are closest to the human baseline, at a KL divergence of {}{doubt}.", figure(closest)),
-            "KL is in nats over 21 bins, against the Beta with the human mean and SD, with a jackknife over chains for its \
-             bias and interval. Where there is no Beta prior, it describes the answers and not a prior."
-                .into(),
-        ],
-        tables: vec![table(["rank", "condition", "KL divergence", "has a Beta prior"], rows)],
-        figures: vec![plot("kl-ranking".into(), TITLE.into(), ("rank", "KL divergence"), marks.collect())],
+        findings,
+        tables: vec![table(["rank", "condition", "fit", "KL of the prior", "KL of the answers"], rows)],
+        figures: drawn("kl-priors", "priors", &priors)
+            .into_iter()
+            .chain(drawn("kl-answers", "answers", &answers))
+            .collect(),
     };
     summary.leading_finding = section.findings.first().cloned();
     summary.sections.insert(0, section);
@@ -63,7 +89,7 @@ pub(crate) fn rank(summary: &mut Summary) {
 /// Correlates each condition's KL divergence with each benchmark in a CSV file that has a row for each condition.
 pub fn correlate_with_scores(summary: &mut Summary, path: &Path) -> Result<(), String> {
     let scores = Scores::read(path).map_err(|cause| format!("{}: {cause}", path.display()))?;
-    let ranked: Vec<_> = divergences(summary).into_iter().map(|(name, kl, _)| (name.clone(), kl)).collect();
+    let ranked: Vec<_> = by_least(summary, "kl_human").into_iter().map(|(name, kl, _)| (name.clone(), kl)).collect();
     let unscored: Vec<_> =
         ranked.iter().map(|(name, _)| name.as_str()).filter(|name| scores.row(name).is_none()).collect();
     if unscored.len() == ranked.len() {
@@ -73,7 +99,7 @@ pub fn correlate_with_scores(summary: &mut Summary, path: &Path) -> Result<(), S
             unscored.join(", ")
         ));
     }
-    let mut section = Section { title: "KL divergence against benchmarks".into(), ..Section::default() };
+    let mut section = Section { title: "The answers' KL divergence against benchmarks".into(), ..Section::default() };
     let mut results = Vec::new();
     for (column, benchmark) in scores.benchmarks.iter().enumerate() {
         let scored = || ranked.iter().filter_map(|(name, kl)| Some((name, (scores.row(name)?[column]?, *kl))));
@@ -94,9 +120,13 @@ pub fn correlate_with_scores(summary: &mut Summary, path: &Path) -> Result<(), S
         .map(|((name, _), _)| name.as_str())
         .collect();
     section.findings.push(match found.as_slice() {
+        [] if adjusted.iter().all(Option::is_none) => "Too few models have differing scores for a test.".into(),
         [] => "No benchmark is detectably correlated with the KL divergence, allowing for the number tried.".into(),
         found => format!("The KL divergence is correlated with {}, allowing for the number tried.", found.join(", ")),
     });
+    if !scores.skipped.is_empty() {
+        section.findings.push(format!("Columns with no number were skipped: {}.", scores.skipped.join(", ")));
+    }
     if !unscored.is_empty() {
         section.findings.push(format!("Left out, with no row in the file: {}.", unscored.join(", ")));
     }
@@ -113,12 +143,8 @@ pub fn correlate_with_scores(summary: &mut Summary, path: &Path) -> Result<(), S
     Ok(())
 }
 
-/// Holm's adjustment for testing several at once.
+/// Holm's adjustment over the tests that could be made.
 pub(super) fn holm(p_values: &[Option<f64>]) -> Vec<Option<f64>> {
-    let tested = || p_values.iter().flatten();
-    let scaled = |p: &f64| p * tested().filter(|other| *other >= p).count() as f64;
-    p_values
-        .iter()
-        .map(|p| p.map(|p| tested().filter(|other| **other <= p).map(scaled).fold(0.0, f64::max).min(1.0)))
-        .collect()
+    let mut adjusted = crate::stats::holm(&p_values.iter().flatten().copied().collect::<Vec<_>>()).into_iter();
+    p_values.iter().map(|p| p.and_then(|_| adjusted.next())).collect()
 }

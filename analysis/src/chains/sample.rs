@@ -30,9 +30,13 @@ impl Parameters {
 
     /// The shapes of the Beta distribution with the human mean and SD.
     pub fn human(&self) -> (f64, f64) {
-        let strength = self.human_mean * (1.0 - self.human_mean) / self.human_sd.powi(2) - 1.0;
-        (self.human_mean * strength, (1.0 - self.human_mean) * strength)
+        beta_shapes(self.human_mean, self.human_sd)
     }
+}
+
+pub(super) fn beta_shapes(mean: f64, sd: f64) -> (f64, f64) {
+    let strength = mean * (1.0 - mean) / sd.powi(2) - 1.0;
+    (mean * strength, (1.0 - mean) * strength)
 }
 
 /// The answer to one pair that was shown alone.
@@ -94,6 +98,17 @@ pub(super) struct Sample {
 }
 
 impl Sample {
+    /// The chains from `round` on, as if they had started there. In a fork, the steps before are another brain's.
+    pub fn since(mut self, round: usize) -> Self {
+        let skipped = round.saturating_sub(1).min(self.iterations - 1);
+        for chain in self.chains.iter_mut().filter(|_| skipped > 0) {
+            chain.start = chain.answers.drain(..skipped.min(chain.answers.len())).next_back().unwrap_or(chain.start);
+            chain.successes.drain(..skipped.min(chain.successes.len()));
+        }
+        self.parameters.burn_in = self.parameters.burn_in * (self.iterations - skipped) / self.iterations;
+        Self { iterations: self.iterations - skipped, ..self }
+    }
+
     pub fn complete(&self) -> impl Iterator<Item = &Chain> {
         let has_draws = self.parameters.burn_in < self.iterations;
         self.chains.iter().filter(move |chain| has_draws && chain.is_complete && chain.answers.len() == self.iterations)

@@ -136,6 +136,21 @@ fn an_averager_looks_narrow_and_its_prior_is_found_all_the_same() {
 }
 
 #[test]
+fn the_divergence_of_the_answers_does_not_measure_their_rounding() {
+    let kl = |steps: f64| {
+        arm(|y, stream| (steps * bayesian(HUMAN, true)(y, stream)).round() / steps).distribution.kl_human.value
+    };
+    assert_close([10.0, 20.0, 100.0].map(kl).map(Option::unwrap), [0.0; 3], 0.03);
+}
+
+#[test]
+fn the_divergence_of_a_prior_matches_a_numerical_integral() {
+    let (ours, human) = (distribution::beta_masses((2.0, 8.0), 4001), distribution::beta_masses(HUMAN, 4001));
+    let integral: f64 = ours.iter().zip(human).map(|(ours, human)| ours * (ours / human).ln()).sum();
+    assert_close(arm(bayesian((2.0, 8.0), false)).prior.kl_human.value, [integral], 2e-3);
+}
+
+#[test]
 fn answers_that_are_not_bayesian_get_no_prior() {
     use {mixing::Verdict as Chains, prior::Verdict as Fit};
     let cases = [
@@ -174,6 +189,7 @@ fn scores_read_the_same_however_a_spreadsheet_saved_them() {
         "\u{feff}Model,ars,arena\r\n\r\nA,0.5,1300\r\n,,\r\nb,NA,1250",
         "Scores, as of January\n\nMODEL;ars;arena;\na;0,5;1300;\nb;;1250;\n",
         "ars\tcondition\tarena\n 0.5 \ta\t1300\n\t\"b\"\t1250\n",
+        "model,maker,ars,arena\na,Acme,50%,1300\nb,Bolt,,1250",
     ];
     for text in variants {
         let scores = Scores::parse(text).unwrap();
@@ -186,7 +202,7 @@ fn scores_read_the_same_however_a_spreadsheet_saved_them() {
     let refusals = [
         ("model;arena\na;1,300", "line 2, column `arena`: the comma"),
         ("model,ars\na,0,5", "line 2 has 3 cells"),
-        ("model,ars\na,high", "`high` is not a plain number"),
+        ("model,ars\nb,1\na,high", "`high` is not a plain number"),
         ("model,ars\na,1\nA,2", "line 3: `A` has a row already"),
         ("a,1\nb,2", "no row is a header"),
     ];
