@@ -19,6 +19,7 @@ pub(crate) trait Watch {
     /// Called at least ten times a second. There is no tally while the servers are being tried.
     fn update(&mut self, _tally: Option<&Tally>, _servers: &Servers) {}
 
+    #[cfg_attr(not(feature = "api"), allow(dead_code, reason = "only servers give warnings"))]
     fn warn(&mut self, warning: &str) {
         eprintln!("warning: {warning}");
     }
