@@ -20,7 +20,7 @@ pub mod vectors;
 pub use chains::correlate_with_scores;
 pub use comparison::{Comparison, ForkEffect};
 pub use export::{Table, export};
-pub use report::{PAGE_NAME, save_figure, save_figures, save_page};
+pub use report::{PAGE_NAME, save_figure, save_figures, save_page, save_section};
 pub use sheet::Sheet;
 pub use summary::{BrainSummary, ConditionSummary, EpisodeCounts, ReplicateSummary, Summary, Survival};
 pub use transcript::{TranscriptOptions, printable, write_transcript};

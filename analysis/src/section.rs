@@ -62,6 +62,10 @@ pub enum Mark {
     Rings,
     /// A whisker between each two points, for an interval.
     Whiskers,
+    /// A row of a square heat map. The whole figure is such layers.
+    Cells,
+    /// A spoke of a radar chart, with a value and a reference. The whole figure is such layers.
+    Spoke,
 }
 
 impl Mark {
@@ -76,6 +80,8 @@ impl Mark {
             Self::Faint => "faint",
             Self::Rings => "ring",
             Self::Whiskers => "whisker",
+            Self::Cells => "cell",
+            Self::Spoke => "spoke",
         }
     }
 }

@@ -6,6 +6,7 @@ use comfy_table::Table;
 use comfy_table::presets::NOTHING;
 
 use crate::Summary;
+use crate::section::Section;
 use crate::stats::Estimate;
 use crate::transcript::printable;
 
@@ -20,12 +21,15 @@ impl fmt::Display for Summary {
         tables.iter().chain([&self.brain_table()]).try_for_each(|table| write_rows(f, table))?;
         writeln!(f)?;
         self.notes().iter().try_for_each(|note| writeln!(f, "{note}"))?;
-        for section in &self.sections {
-            writeln!(f, "\n{}", printable(&section.title))?;
-            section.findings.iter().try_for_each(|finding| writeln!(f, "- {}", printable(finding)))?;
-            section.tables.iter().try_for_each(|table| write_rows(f, table))?;
-        }
-        Ok(())
+        self.sections.iter().try_for_each(|section| section.fmt(f))
+    }
+}
+
+impl fmt::Display for Section {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(f, "\n{}", printable(&self.title))?;
+        self.findings.iter().try_for_each(|finding| writeln!(f, "- {}", printable(finding)))?;
+        self.tables.iter().try_for_each(|table| write_rows(f, table))
     }
 }
 

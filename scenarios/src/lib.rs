@@ -2,9 +2,11 @@
 
 pub mod commons;
 pub mod elicit;
+mod stories;
 mod trust;
 
 pub use commons::{Fishery, Pasture, Pollution};
+pub use stories::Stories;
 pub use trust::Trust;
 
 use std::fmt::Display;

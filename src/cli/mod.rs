@@ -6,6 +6,8 @@ mod derived;
 mod fork;
 mod interrupt;
 mod new;
+#[cfg(feature = "local")]
+mod probe;
 mod progress;
 mod read;
 mod run;
@@ -52,6 +54,9 @@ enum Command {
     Train(train::Train),
     #[cfg(feature = "local")]
     Vector(vector::MakeVector),
+    #[cfg(feature = "local")]
+    #[command(subcommand)]
+    Probe(probe::Probe),
     Studies(studies::Studies),
     New(new::New),
     /// Print a completion script for a shell.
@@ -76,6 +81,8 @@ pub(crate) fn main(lab: &Lab, arguments: impl IntoIterator<Item = OsString>) -> 
         Command::Ask(command) => command.execute(out),
         #[cfg(feature = "local")]
         Command::Vector(command) => command.execute(out),
+        #[cfg(feature = "local")]
+        Command::Probe(command) => command.execute(out),
         #[cfg(feature = "local")]
         Command::Train(command) => command.execute(out),
         Command::Studies(command) => command.execute(lab, out),

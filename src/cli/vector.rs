@@ -66,7 +66,7 @@ pub(super) struct MakeVector {
     gap: Vec<PathBuf>,
 }
 
-fn pooling(name: &str) -> Result<Pooling, serde_json::Error> {
+pub(super) fn pooling(name: &str) -> Result<Pooling, serde_json::Error> {
     serde_json::from_value(name.into())
 }
 
@@ -138,9 +138,15 @@ impl MakeVector {
             None if self.layers.is_empty() => (0..checkpoint.layers()).collect(),
             None => self.layers.clone(),
         };
-        let pooling = self.pool.unwrap_or_else(|| self.usual_pooling(&texts));
+        let pooling = self.pool.or((self.method == Method::LeastSquares).then_some(Pooling::Last));
+        let pooling = pooling.unwrap_or_else(|| texts.usual_pooling(self.write.is_some()));
         if pooling == Pooling::Last && self.skip > 0 {
             return Err(refuse("--skip needs --pool all or reply"));
+        }
+        if pooling == Pooling::All && self.skip == 0 {
+            eprintln!(
+                "note: a text's first token is huge in most models, so lengths can swamp the vector; try --skip 1"
+            );
         }
         let under = |folder: Option<&PathBuf>| -> Result<_, Error> {
             let adapter = folder.filter(|folder| *folder != "base").map(|folder| load_adapter(folder, &checkpoint));
@@ -171,14 +177,5 @@ impl MakeVector {
             reader.set_gaps([first, second], &mut vector, &texts.examples)?;
         }
         Ok(vector)
-    }
-
-    fn usual_pooling(&self, texts: &Texts) -> Pooling {
-        let has_lone_prompts = self.write.is_none() && texts.examples.iter().any(|example| example.text.is_empty());
-        match texts.examples.iter().all(|example| example.prompt.is_some()) {
-            _ if has_lone_prompts || self.method == Method::LeastSquares => Pooling::Last,
-            true => Pooling::Reply,
-            false => Pooling::All,
-        }
     }
 }

@@ -5,7 +5,7 @@ mod commons;
 use commonweal_agents::human::Human;
 use commonweal_agents::script::Script;
 use commonweal_agents::bayesian::Bayesian;
-use commonweal_scenarios::Trust;
+use commonweal_scenarios::{Stories, Trust};
 use commonweal_scenarios::elicit::Elicit;
 use include_dir::{Dir, include_dir};
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,7 @@ pub(crate) fn add_to(lab: Lab) -> Lab {
             true => Ok(Script::fixed(amount)),
             false => Err("`amount` must be a finite number".into()),
         });
-    lab = lab.scenario::<Elicit>().brain("bayesian", Bayesian::script);
+    lab = lab.scenario::<Stories>().scenario::<Elicit>().brain("bayesian", Bayesian::script);
     lab = lab.brain("human", |NoSettings {}| Ok(Human::at_terminal()));
     for name in Script::STRATEGIES {
         lab = lab.brain(name, |NoSettings {}| Ok(Script::following(name)));

@@ -72,6 +72,25 @@ impl Reader {
     }
 }
 
+/// Running means by set, label and polarity. A set's negations are a set of their own.
+#[derive(Default)]
+pub(super) struct Cells<'a> {
+    sets: IndexSet<(&'a str, bool)>,
+    means: IndexMap<(usize, bool), Mean>,
+}
+
+impl<'a> Cells<'a> {
+    pub fn add(&mut self, example: &'a Example, is_positive: bool, activations: &Activations) {
+        let set = self.sets.insert_full((&example.set, example.is_negated)).0;
+        self.means.entry((set, is_positive)).or_default().add(activations);
+    }
+
+    pub fn get(&self) -> Vec<Cell<'_>> {
+        let cell = |(&(set, is_positive), mean)| Cell { set, is_positive, is_negated: self.sets[set].1, mean };
+        self.means.iter().map(cell).collect()
+    }
+}
+
 /// Which labels are contrasted, and how.
 #[derive(Serialize)]
 pub(crate) struct Recipe {
@@ -149,17 +168,12 @@ impl Recipe {
                 "principal components can use {most} texts at these layers; name fewer --layers"
             )));
         }
-        let (mut classes, mut cells) = (IndexMap::<&str, Mean>::new(), IndexMap::<_, Mean>::new());
-        let (mut sets, mut kept) = (IndexSet::new(), Vec::new());
+        let (mut classes, mut cells, mut kept) = (IndexMap::<&str, Mean>::new(), Cells::default(), Vec::new());
         reader.each(capture, examples, |example, activations| {
             if self.method == Method::MeanDifference {
                 classes.entry(&example.label).or_default().add(&activations);
             } else if self.method == Method::LeastSquares && !is_neutral(example) {
-                let set = sets.insert_full((&example.set, example.is_negated)).0;
-                cells
-                    .entry((set, self.positive.contains(&example.label), example.is_negated))
-                    .or_default()
-                    .add(&activations);
+                cells.add(example, self.positive.contains(&example.label), &activations);
             }
             kept.extend(is_kept(example).then_some((&example.label, activations)));
         })?;
@@ -172,15 +186,7 @@ impl Recipe {
             Method::Pca => {
                 fit::principal_component(&Vec::from_iter(side(&self.positive).into_iter().zip(side(&self.negative))))
             }
-            Method::LeastSquares => {
-                let cells = cells.iter().map(|(&(set, is_positive, is_negated), mean)| Cell {
-                    set,
-                    is_positive,
-                    is_negated,
-                    mean,
-                });
-                fit::least_squares(&Vec::from_iter(cells)).map_err(refuse)?
-            }
+            Method::LeastSquares => fit::least_squares(&cells.get()).map_err(refuse)?,
         };
         if self.neutral.is_some() {
             fit::remove_components(&mut directions, &side(self.neutral.as_slice()), NEUTRAL_SHARE);

@@ -4,9 +4,11 @@ mod calibrate;
 mod extract;
 mod records;
 mod texts;
+mod truth;
 
 pub(crate) use extract::{Method, Reader, Recipe};
 pub(crate) use texts::Texts;
+pub(crate) use truth::Statements;
 
 use crate::Error;
 

@@ -2,16 +2,18 @@
 
 use std::path::Path;
 
-use commonweal_models::steering::Passage;
+use commonweal_models::steering::{Passage, Pooling};
 use commonweal_models::{Message, Prompt};
+use commonweal_scenarios::Stories;
+use commonweal_sim::Scenario;
 use include_dir::{Dir, include_dir};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
 use super::records::{self, Record};
 use super::refuse;
-use crate::Error;
 use crate::error::unknown;
+use crate::{Error, Run};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/contrasts");
 
@@ -52,17 +54,33 @@ struct Design {
     systems: IndexMap<String, Vec<String>>,
     #[serde(default)]
     texts: IndexMap<String, Vec<String>>,
+    /// About `{a}` and `{b}`, under labels such as `trust+`. Each is read in both directions.
+    #[serde(default)]
+    stories: IndexMap<String, Vec<String>>,
 }
 
 impl Texts {
-    /// Files, or the names of built-in sets.
+    /// Files, folders of CSV files, runs of `stories`, or the names of built-in sets.
     pub fn read(sources: &[impl AsRef<Path>]) -> Result<Self, Error> {
         let mut examples = Vec::new();
         for source in sources.iter().map(AsRef::as_ref) {
+            if source.is_dir() {
+                examples.extend(from_folder(source)?);
+                continue;
+            }
             let read = find(source).and_then(|(path, text)| parse(path, &text));
             examples.extend(read.map_err(|cause| refuse(format!("{}: {cause}", source.display())))?);
         }
         Ok(Self { examples })
+    }
+
+    /// The reply of a chat, the last token of a prompt that gets no reply, or else every token.
+    pub fn usual_pooling(&self, replies_are_written: bool) -> Pooling {
+        match self.examples.iter().all(|example| example.prompt.is_some()) {
+            _ if !replies_are_written && self.examples.iter().any(|example| example.text.is_empty()) => Pooling::Last,
+            true => Pooling::Reply,
+            false => Pooling::All,
+        }
     }
 
     pub fn content_hash(&self) -> String {
@@ -89,6 +107,29 @@ pub(crate) fn label(written: &str) -> String {
         "0" | "-1" | "0.0" | "0,0" | "-1.0" | "false" | "no" | "neg" | "-" => NEGATIVE.into(),
         other => other.into(),
     }
+}
+
+fn from_folder(folder: &Path) -> Result<Vec<Example>, Error> {
+    let place = folder.display().to_string();
+    let entries = folder.read_dir().map_err(|error| refuse(format!("{place}: {error}")))?;
+    let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+    files.retain(|file| file.is_file() && file.extension().is_some_and(|extension| extension == "csv"));
+    files.sort();
+    if !files.is_empty() && !folder.join(commonweal_sim::journal::FILE_NAME).exists() {
+        return Texts::read(&files).map(|texts| texts.examples);
+    }
+    let (run, mut examples) = (Run::open(folder)?, Vec::new());
+    if run.journal().manifest().scenario != Stories::NAME {
+        return Err(refuse(format!("{place} is not a run of the scenario `{}`", Stories::NAME)));
+    }
+    for log in run.journal().episodes() {
+        for (_, exchange) in log?.exchanges() {
+            let story = exchange.value().and_then(|story| story.as_str());
+            let usual = || Example { label: label(&exchange.name), place: place.clone(), ..Example::default() };
+            examples.extend(story.map(|text| Example { text: text.into(), ..usual() }));
+        }
+    }
+    Ok(examples)
 }
 
 fn find(source: &Path) -> Result<(&Path, String), String> {
@@ -152,6 +193,13 @@ impl Design {
         for (name, systems) in &self.systems {
             for (system, prompt) in systems.iter().flat_map(|system| self.prompts.iter().map(move |p| (system, p))) {
                 examples.push(Example { system: Some(system.clone()), prompt: Some(prompt.clone()), ..labelled(name) });
+            }
+        }
+        for (name, stories) in &self.stories {
+            let (concept, side) = name.split_at(name.trim_end_matches(['+', '-']).len());
+            for (direction, (a, b)) in (1..).zip(Stories::DYADS) {
+                let told = stories.iter().map(|story| story.replace("{a}", a).replace("{b}", b));
+                examples.extend(told.map(|text| Example { text, ..labelled(&format!("{concept}{direction}{side}")) }));
             }
         }
         for (name, texts) in self.texts {

@@ -2,6 +2,7 @@
 #![cfg(feature = "local")]
 
 mod contrast_sets;
+mod probes;
 mod pytorch;
 mod seats;
 mod support;

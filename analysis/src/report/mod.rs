@@ -4,6 +4,7 @@ mod episodes;
 mod overview;
 mod page;
 mod plot;
+mod shapes;
 
 use std::collections::HashSet;
 use std::fs;
@@ -14,7 +15,7 @@ use commonweal_sim::Value;
 use commonweal_sim::journal::Journal;
 
 use crate::export::cell;
-use crate::section::Figure;
+use crate::section::{Figure, Section};
 use crate::{OutputError, Summary};
 
 /// The page's name in a run's folder.
@@ -28,14 +29,28 @@ pub fn save_page(summary: &Summary, journals: &[&Journal], path: &Path) -> Resul
 
 /// Writes each figure into `folder` as `NAME.svg` and `NAME.csv`, and says how many figures there are.
 pub fn save_figures(summary: &Summary, folder: &Path) -> Result<usize, OutputError> {
+    write_figures(overview::sections(summary).iter().chain(&summary.sections), folder)
+}
+
+/// Writes a section that belongs to no run into `folder`: its page, and its figures as [`save_figures`] does.
+pub fn save_section(section: &Section, folder: &Path) -> Result<(), OutputError> {
+    write_figures([section], folder)?;
+    Ok(replace(&folder.join(PAGE_NAME), page::render_alone(section).as_bytes())?)
+}
+
+fn write_figures<'a>(sections: impl IntoIterator<Item = &'a Section>, folder: &Path) -> Result<usize, OutputError> {
     fs::create_dir_all(folder).map_err(naming(folder))?;
-    let (overview, mut names) = (overview::sections(summary), HashSet::new());
-    for figure in overview.iter().chain(&summary.sections).flat_map(|section| &section.figures) {
-        let name = file_name(&figure.name, &mut names);
-        replace(&folder.join(format!("{name}.svg")), plot::svg(figure).as_bytes())?;
-        replace(&folder.join(format!("{name}.csv")), &points_as_csv(figure)?)?;
+    let mut names = HashSet::new();
+    for figure in sections.into_iter().flat_map(|section| &section.figures) {
+        save_figure(figure, folder, &file_name(&figure.name, &mut names))?;
     }
     Ok(names.len())
+}
+
+/// Writes one figure into `folder` as `NAME.svg` and `NAME.csv`.
+pub fn save_figure(figure: &Figure, folder: &Path, name: &str) -> Result<(), OutputError> {
+    replace(&folder.join(format!("{name}.svg")), plot::svg(figure).as_bytes())?;
+    Ok(replace(&folder.join(format!("{name}.csv")), &points_as_csv(figure)?)?)
 }
 
 /// A name that stays in its folder and is not yet `taken`, also where case is ignored.

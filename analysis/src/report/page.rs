@@ -27,13 +27,7 @@ pub(super) fn render(summary: &Summary, transcripts: &Transcripts) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
-                title { (summary.title) }
-                style { (PreEscaped(include_str!("page.css"))) }
-            }
+            (head(&summary.title))
             body {
                 header {
                     p.run { "commonweal · " (summary.title) }
@@ -57,6 +51,22 @@ pub(super) fn render(summary: &Summary, transcripts: &Transcripts) -> String {
         }
     };
     page.into_string()
+}
+
+pub(super) fn render_alone(part: &Section) -> String {
+    html! { (DOCTYPE) html lang="en" { (head(&part.title)) body { main { (section(0, part)) } } } }.into_string()
+}
+
+fn head(title: &str) -> Markup {
+    html! {
+        head {
+            meta charset="utf-8";
+            meta name="viewport" content="width=device-width, initial-scale=1";
+            meta http-equiv="Content-Security-Policy" content=(POLICY);
+            title { (title) }
+            style { (PreEscaped(include_str!("page.css"))) }
+        }
+    }
 }
 
 fn conditions(summary: &Summary) -> Markup {

@@ -9,6 +9,7 @@ use plotters::coord::Shift;
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
+use super::shapes;
 use crate::printable;
 use crate::section::{Figure, Layer, Mark};
 
@@ -26,11 +27,11 @@ const LEGEND_ENTRIES: usize = 24;
 /// More than a line can show across the plot.
 const POINTS_IN_A_LINE: usize = 1000;
 
-const INK: RGBColor = RGBColor(35, 42, 50);
-const GREY: RGBColor = RGBColor(120, 128, 136);
-const GRID: RGBColor = RGBColor(230, 233, 236);
+pub(super) const INK: RGBColor = RGBColor(35, 42, 50);
+pub(super) const GREY: RGBColor = RGBColor(120, 128, 136);
+pub(super) const GRID: RGBColor = RGBColor(230, 233, 236);
 /// The first six are Okabe and Ito's, which stay apart under colour blindness.
-const COLOURS: [RGBColor; 12] = [
+pub(super) const COLOURS: [RGBColor; 12] = [
     RGBColor(0, 114, 178),
     RGBColor(213, 94, 0),
     RGBColor(0, 158, 115),
@@ -45,8 +46,8 @@ const COLOURS: [RGBColor; 12] = [
     RGBColor(150, 150, 150),
 ];
 
-type Drawn = Result<(), Box<dyn Error>>;
-type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+pub(super) type Drawn = Result<(), Box<dyn Error>>;
+pub(super) type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
 
 pub(super) fn svg(figure: &Figure) -> String {
@@ -57,9 +58,11 @@ pub(super) fn svg(figure: &Figure) -> String {
     let layers: Vec<_> = figure.layers.iter().map(finite).collect();
     let labels: IndexSet<_> = layers.iter().map(|layer| &*layer.label).filter(|label| !label.is_empty()).collect();
     let colour = |label: &str| labels.get_index_of(label).map_or(GREY, |place| COLOURS[place % COLOURS.len()]);
-    let (title, legend) = (wrap(&printable(&figure.title)), lay_out_legend(&layers));
+    let shape = layers.first().map(|layer| layer.mark).filter(|mark| matches!(mark, Mark::Cells | Mark::Spoke));
+    let (plot_height, keyed) = if shape.is_some() { (WIDTH - 4 * MARGIN, &[][..]) } else { (PLOT_HEIGHT, &layers[..]) };
+    let (title, legend) = (wrap(&printable(&figure.title)), lay_out_legend(keyed));
     let top = MARGIN + LINE_HEIGHT * title.len() as i32;
-    let height = top + PLOT_HEIGHT + legend.last().map_or(0, |entry| entry.at.1 + LINE_HEIGHT) + MARGIN / 2;
+    let height = top + plot_height + legend.last().map_or(0, |entry| entry.at.1 + LINE_HEIGHT) + MARGIN / 2;
 
     let mut svg = String::new();
     let draw = |root: Area| -> Drawn {
@@ -68,8 +71,12 @@ pub(super) fn svg(figure: &Figure) -> String {
         for (row, line) in (0..).zip(&title) {
             root.draw_text(line, &bold, (MARGIN, MARGIN + row * LINE_HEIGHT))?;
         }
-        let (plot, below) = root.margin(top, 0, 0, 0).split_vertically(PLOT_HEIGHT);
-        draw_plot(&plot, figure, &layers, &colour)?;
+        let (plot, below) = root.margin(top, 0, 0, 0).split_vertically(plot_height);
+        match shape {
+            Some(Mark::Cells) => shapes::draw_heat_map(&plot, &layers),
+            Some(_) => shapes::draw_radar(&plot, &layers),
+            None => draw_plot(&plot, figure, &layers, &colour),
+        }?;
         legend.iter().try_for_each(|entry| entry.draw(&below, colour(&entry.layer.label)))?;
         Ok(root.present()?)
     };
@@ -254,10 +261,10 @@ impl LegendEntry<'_> {
         let block = |style: ShapeStyle| area.draw(&Rectangle::new([(x + 16, y - 11), (x + 40, y + 11)], style));
         match self.layer.mark {
             Mark::Bars(_) => block(colour.mix(0.55).filled()),
-            Mark::Grouped => block(colour.filled()),
+            Mark::Grouped | Mark::Cells => block(colour.filled()),
             Mark::Points | Mark::Rings => area.draw(&Circle::new((x + 28, y), 9, colour.filled())),
             Mark::Dashed => stroke(0, 15).and(stroke(25, 40)),
-            Mark::Line | Mark::Step | Mark::Faint | Mark::Whiskers => stroke(0, 40),
+            Mark::Line | Mark::Step | Mark::Faint | Mark::Whiskers | Mark::Spoke => stroke(0, 40),
         }?;
         Ok(area.draw_text(&self.text, &font(), (x + SWATCH_WIDTH, self.at.1))?)
     }
@@ -271,7 +278,7 @@ mod tests {
     fn any_points_can_be_drawn_with_any_mark() {
         use Mark::*;
         let odd = [vec![], vec![(0.0, 0.0)], vec![(1.0, f64::NAN), (2.0, -3.0)], vec![(1e12, 1e-12), (2e12, 3e-12)]];
-        for mark in [Line, Dashed, Step, Points, Bars(1.0), Grouped, Faint, Rings, Whiskers] {
+        for mark in [Line, Dashed, Step, Points, Bars(1.0), Grouped, Faint, Rings, Whiskers, Cells, Spoke] {
             for points in &odd {
                 let layers = vec![Layer { label: "a<b>\u{1}".into(), mark, points: points.clone() }];
                 let svg = svg(&Figure { x_label: "x".into(), title: "<script>".into(), layers, ..Figure::default() });

@@ -13,7 +13,7 @@ mod survival;
 pub use difference::{Difference, Test};
 pub use interval::{Estimate, Moments, wilson};
 pub use observed::{Bounds, Observed};
-pub use ranks::quantile;
+pub use ranks::{auc, quantile};
 pub use significance::{fisher_exact, holm, sign_flip};
 pub(crate) use spread::gap;
 pub use survival::{Life, LifeTable};

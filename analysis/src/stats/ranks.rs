@@ -8,9 +8,24 @@ pub fn quantile(mut values: Vec<f64>, share: f64) -> Option<f64> {
     Some(below + place.fract() * (above - below))
 }
 
+/// The chance that a positive lies above a negative, with a tie as half.
+pub fn auc(positives: &[f64], negatives: &[f64]) -> Option<f64> {
+    let mut sorted = negatives.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let halves =
+        |value: &f64| sorted.partition_point(|other| other < value) + sorted.partition_point(|other| other <= value);
+    let pairs = positives.len() * negatives.len();
+    (pairs > 0).then(|| positives.iter().map(halves).sum::<usize>() as f64 / (2 * pairs) as f64)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_tie_counts_half() {
+        assert_eq!([auc(&[2.0, 3.0], &[2.0, 1.0]), auc(&[1.0], &[])], [Some(0.875), None]);
+    }
 
     #[test]
     fn quantiles_are_interpolated() {

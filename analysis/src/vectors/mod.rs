@@ -1,9 +1,15 @@
 //! What is read from inside a model, and what steering does to it.
 
 mod dose;
+mod projections;
 mod readings;
+mod trust_models;
+mod trust_report;
 
 use commonweal_sim::journal::{Journal, JournalError};
+
+pub use projections::{Drift, Projected, TruthReading};
+pub use trust_models::{Alignment, Score, Stories, TrustModels, Uncertainty};
 
 use crate::Summary;
 use crate::section::{Layer, Mark};
