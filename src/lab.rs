@@ -155,6 +155,12 @@ impl Lab {
         seats: &[(&str, &str)],
         budget: Option<f64>,
     ) -> Result<Prepared, Error> {
+        if !parent.folder().join(RESOLVED_STUDY).exists() {
+            let folder = parent.folder().display();
+            return Err(Error::Input(format!(
+                "{folder} has no {RESOLVED_STUDY}, and so no brains to play on with: an import or a bare journal cannot be forked"
+            )));
+        }
         self.check(&parent)
             .map_err(|error| Error::Input(format!("only a finished run that replays can be forked: {error}")))?;
         let study = budget.into_iter().try_fold(Study::load(parent.folder().join(RESOLVED_STUDY))?, Study::budget)?;
@@ -177,12 +183,12 @@ impl Lab {
             .map_err(|cause| refuse(format!("{cause}; replay it with the program that recorded it")))?;
         let games = manifest.conditions.iter().map(|condition| (maker.from_journal)(&condition.settings));
         let games: Vec<_> =
-            games.collect::<Result<_, _>>().map_err(|cause| refuse(format!("its settings no longer fit: {cause}")))?;
+            games.collect::<Result<_, _>>().map_err(|cause| refuse(format!("it cannot be replayed: {cause}")))?;
         let tally = driver::replay(run.journal(), &games)?;
         match tally.pending {
             0 => Ok(tally),
             pending => Err(Error::Failed(format!(
-                "{}: what was recorded matches, but {pending} episodes are pending; run the study again to finish them",
+                "{}: what was recorded matches, but {pending} episodes are pending",
                 run.folder().display()
             ))),
         }

@@ -28,7 +28,7 @@ fn slips_are_asked_again_and_leaving_keeps_the_game_for_later() {
 
     let (status, screen) = play("\nlots\n400\n-1\ntwelve\r\n");
     assert!(screen.contains("You are John.") && screen.contains("400 is outside the range 0 to 100"), "{screen}");
-    assert!(status == Some(1) && screen.contains("the input ended"), "{screen}");
+    assert!(status == Some(1) && screen.contains("the input ended") && !screen.contains("to go"), "{screen}");
 
     assert_eq!(play("Sorry, I took 12.\nNobody\n").0, Some(0));
     let run = Lab::new().replay(folder.path().join("run")).unwrap();

@@ -45,6 +45,10 @@ impl Brain for Human {
         json!({ "script": "human" })
     }
 
+    fn uses_terminal(&self) -> bool {
+        true
+    }
+
     fn ask(&self, request: &Request) -> Response {
         if request.shape().probabilities {
             return Response::now(Err(Failure("a person cannot be asked for a probability of every answer".into())));

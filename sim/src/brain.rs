@@ -22,6 +22,11 @@ pub trait Brain: Send + Sync {
 
     /// Answers at once with [`Response::now`], or hands the work on with [`Request::defer`]. It must not block.
     fn ask(&self, request: &Request) -> Response;
+
+    /// Whether it talks to a person on the terminal, where progress must then not be drawn.
+    fn uses_terminal(&self) -> bool {
+        false
+    }
 }
 
 /// What a brain said, and what that was read as.

@@ -33,6 +33,8 @@ pub trait Scenario: Serialize + DeserializeOwned + Send + Sync + 'static {
 pub struct Game {
     pub(crate) rules: Arc<dyn Any + Send + Sync>,
     pub(crate) start: fn(&dyn Any, &mut Episode) -> Flow,
+    /// Settings from a journal, with the default of any that has been added since.
+    pub(crate) complete: fn(&serde_json::Value) -> Option<serde_json::Value>,
     outline: Outline,
     settings: serde_json::Value,
 }
@@ -45,7 +47,8 @@ impl Game {
         outline.check()?;
         let settings = serde_json::to_value(&scenario).map_err(|error| error.to_string())?;
         let start = |rules: &dyn Any, game: &mut Episode| rules_of::<S>(rules).start(game).flow;
-        Ok(Self { rules: Arc::new(scenario), start, outline, settings })
+        let complete = |settings: &serde_json::Value| serde_json::to_value(S::deserialize(settings).ok()?).ok();
+        Ok(Self { rules: Arc::new(scenario), start, complete, outline, settings })
     }
 
     /// Its seats, length and metrics.

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use commonweal_sim::driver::Tally;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use super::interrupt::Interrupt;
 use crate::brains::Servers;
@@ -20,6 +20,7 @@ pub(super) struct Progress {
     /// When the log last had a line with a tally, and one with a wait.
     logged: [Option<Instant>; 2],
     has_said_stopping: bool,
+    is_silent: bool,
 }
 
 impl Progress {
@@ -34,7 +35,16 @@ impl Progress {
             drawn: None,
             logged: [None; 2],
             has_said_stopping: false,
+            is_silent: false,
         }
+    }
+
+    /// One that draws nothing, for a terminal that a person is playing on.
+    pub fn silent() -> Self {
+        let progress = Self { is_silent: true, ..Self::new() };
+        progress.bar.finish_and_clear();
+        progress.bar.set_draw_target(ProgressDrawTarget::hidden());
+        progress
     }
 
     /// A log on a full disk must not stop the run.
@@ -58,7 +68,7 @@ impl Watch for Progress {
             let seconds = GRACE.as_secs();
             self.say(&format!("stopping: waiting up to {seconds} s for calls in flight; Ctrl-C again gives them up"));
         }
-        if !is_due(&mut self.drawn, REDRAW) {
+        if self.is_silent || !is_due(&mut self.drawn, REDRAW) {
             return;
         }
         let counts =

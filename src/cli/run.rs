@@ -87,7 +87,8 @@ impl Run {
 pub(super) fn play(prepared: Prepared, folder: Option<PathBuf>, out: &mut dyn Write) -> Result<(), Error> {
     let folder = folder.map_or_else(|| prepared.default_folder(), Ok)?;
     eprintln!("run folder: {}", folder.display());
-    let tally = prepared.play(&folder, &mut Progress::new())?;
+    let has_person = prepared.experiment.brains.values().flatten().any(|brain| brain.uses_terminal());
+    let tally = prepared.play(&folder, &mut if has_person { Progress::silent() } else { Progress::new() })?;
     drop(prepared);
     let printed = super::read::report_after_play(&crate::Run::open(&folder)?, out);
     all_ended(&tally).and(printed)

@@ -130,12 +130,10 @@ impl Train {
                 losses.len()
             )));
         }
-        let mut text = format!(
-            "{}: {steps} steps, {tokens} tokens, loss {:.3} to {:.3}",
-            self.out.display(),
-            losses[0],
-            losses[steps - 1]
-        );
+        // One step's loss is noisy, and the last may hold only a few tokens.
+        let ends = steps.div_ceil(3).min(15);
+        let (first, last) = (median(&losses[..ends]), median(&losses[steps - ends..]));
+        let mut text = format!("{}: {steps} steps, {tokens} tokens, loss {first:.3} to {last:.3}", self.out.display());
         if let [(_, first), .., (_, last)] = validation[..] {
             text += &format!(", validation loss {first:.3} to {last:.3}");
         }
@@ -174,6 +172,12 @@ impl Meter {
         self.bar.set_message(news);
         if self.interrupt.is_raised() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
+}
+
+fn median(values: &[f64]) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[sorted.len() / 2].midpoint(sorted[(sorted.len() - 1) / 2])
 }
 
 fn loss_plot(history: &History) -> Figure {

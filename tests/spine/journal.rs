@@ -85,6 +85,19 @@ fn a_journal_that_passed_through_windows_still_resumes() {
 }
 
 #[test]
+fn a_run_from_before_a_setting_existed_resumes_and_forks_under_its_default() {
+    let ((_, old), fork) = (play(&lab(), STUDY), folder());
+    let path = old.path().join("journal.jsonl");
+    let recorded = fs::read_to_string(&path).unwrap();
+    assert!(recorded.contains("\"talk_turns\":9,"));
+    fs::write(&path, recorded.replacen("\"talk_turns\":9,", "", 1)).unwrap();
+    let error = lab().run(&study(STUDY).set("talk_turns", 2).unwrap(), old.path()).unwrap_err().to_string();
+    assert!(error.contains("talk_turns` was 9 and is now 2"), "{error}");
+    lab().run(&study(STUDY).set("episodes", 3).unwrap(), old.path()).unwrap();
+    lab().fork(old.path(), 2, &[], fork.path()).unwrap();
+}
+
+#[test]
 fn a_later_format_is_refused_by_number() {
     let folder = folder();
     fs::write(folder.path().join("journal.jsonl"), "{\"format\":2}\n").unwrap();

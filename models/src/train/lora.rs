@@ -69,9 +69,10 @@ impl Dropout {
         kept.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, values)| {
             let (mut random, mut draws) = (Pcg64Mcg::new(u128::from(self.key) << 64 | 1), [0u16; CHUNK]);
             random.advance((chunk * CHUNK) as u128);
-            random.fill_bytes(bytemuck::cast_slice_mut(&mut draws[..values.len()]));
-            for (value, draw) in values.iter_mut().zip(draws) {
-                *value *= if u16::from_le(draw) < threshold { 0.0 } else { gain };
+            let words = draws.as_chunks_mut::<4>().0.iter_mut().take(values.len().div_ceil(4));
+            words.for_each(|four| *four = bytemuck::cast(random.next_u64()));
+            for (value, draw) in values.iter_mut().zip(&draws) {
+                *value *= f32::from(*draw >= threshold) * gain;
             }
         });
         kept.into()

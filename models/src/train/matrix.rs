@@ -136,7 +136,7 @@ impl Packed {
             let left = left.rows(band * height..left.rows.min((band + 1) * height));
             let (mut encoded, mut padded) = (vec![0; left.rows * left_stride], Vec::new());
             for (row, words) in encoded.chunks_mut(left_stride).enumerate() {
-                if left.columns % format.per_word() == 0 {
+                if left.columns.is_multiple_of(format.per_word()) {
                     kernel.encode(format, left.row(row), words);
                 } else {
                     padded.splice(.., left.row(row).iter().copied().chain([0.0]));

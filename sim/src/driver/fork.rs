@@ -20,8 +20,7 @@ pub struct Fork {
 
 impl Fork {
     /// Notes the branch in `manifest`, which may differ from the parent's in its seats alone.
-    pub(super) fn branch(&self, manifest: &mut Manifest) -> Result<(), String> {
-        let parent = self.parent.manifest();
+    pub(super) fn branch(&self, parent: &Manifest, manifest: &mut Manifest) -> Result<(), String> {
         for (name, identity) in &parent.brains {
             if manifest.brains.entry(name.clone()).or_insert_with(|| identity.clone()) != identity {
                 return Err(format!("brain `{name}` is no longer what it was in the run that is forked"));

@@ -113,8 +113,21 @@ impl Experiment {
             shard: self.shard,
         };
         manifest.check().map_err(RunError::Setup)?;
-        self.fork.iter().try_for_each(|fork| fork.branch(&mut manifest)).map_err(RunError::Setup)?;
+        if let Some(fork) = &self.fork {
+            fork.branch(&self.up_to_date(fork.parent.manifest()), &mut manifest).map_err(RunError::Setup)?;
+        }
         Ok(manifest)
+    }
+
+    /// A run from before its scenario gained a setting is a run with that setting's default.
+    fn up_to_date(&self, recorded: &Manifest) -> Manifest {
+        let mut manifest = recorded.clone();
+        for (condition, arm) in manifest.conditions.iter_mut().zip(&self.arms) {
+            if let Some(settings) = (arm.game.complete)(&condition.settings) {
+                condition.settings = settings;
+            }
+        }
+        manifest
     }
 
     fn condition(&self, Arm { name, game, seats, swept }: &Arm) -> Result<Condition, RunError> {
@@ -161,7 +174,7 @@ impl Experiment {
     /// Takes the lock on `folder` and checks that any journal there is this run's. No brain is asked yet.
     pub fn open(&self, folder: &Path) -> Result<Session<'_>, RunError> {
         let manifest = self.manifest()?;
-        let (writer, earlier) = Writer::open(folder, &manifest)?;
+        let (writer, earlier) = Writer::open(folder, &manifest, |recorded| self.up_to_date(recorded))?;
         self.fork.iter().try_for_each(|fork| fork.keep_parent(folder))?;
         Ok(Session { experiment: self, manifest, writer, earlier })
     }

@@ -46,7 +46,11 @@ pub(crate) struct Writer {
 
 impl Writer {
     /// Starts a journal in `folder`, or carries on the one there, which is returned too.
-    pub fn open(folder: &Path, manifest: &Manifest) -> Result<(Self, Option<Journal>), JournalError> {
+    pub fn open(
+        folder: &Path,
+        manifest: &Manifest,
+        up_to_date: impl Fn(&Manifest) -> Manifest,
+    ) -> Result<(Self, Option<Journal>), JournalError> {
         let path = folder.join(FILE_NAME);
         let conflict = |cause: String| JournalError::Conflict { path: path.clone(), cause };
         fs::create_dir_all(folder).map_err(io_error(folder))?;
@@ -63,7 +67,7 @@ impl Writer {
         (&file).take(header.len() as u64).read_to_end(&mut start).map_err(io_error(&path))?;
         let is_new = start.len() < header.len() && header.as_bytes().starts_with(&start);
         let earlier = if is_new { None } else { Some(Journal::open(folder)?) };
-        if let Some(obstacle) = earlier.as_ref().and_then(|journal| journal.manifest().obstacle(manifest)) {
+        if let Some(obstacle) = earlier.as_ref().and_then(|journal| up_to_date(journal.manifest()).obstacle(manifest)) {
             return Err(conflict(format!("this is another run: {obstacle}. Choose another folder for the new one")));
         }
         let mut writer = Self {
