@@ -20,9 +20,10 @@ const CAP: &str = "cap:";
 #[derive(Default)]
 struct Track {
     by_replicate: BTreeMap<u32, Moments>,
-    by_round: BTreeMap<u32, Moments>,
+    by_round: ByRound,
 }
 
+type ByRound = BTreeMap<u32, Moments>;
 type Tracks = BTreeMap<(String, usize), Track>;
 
 pub(super) fn extend(summary: &mut Summary, journal: &Journal) -> Result<(), JournalError> {
@@ -63,7 +64,7 @@ pub(super) fn extend(summary: &mut Summary, journal: &Journal) -> Result<(), Jou
 }
 
 fn add(tracks: &mut Tracks, log: &EpisodeLog) {
-    let mut read: BTreeMap<(&String, usize), (Moments, BTreeMap<u32, Moments>)> = BTreeMap::new();
+    let mut read: BTreeMap<(&String, usize), (Moments, ByRound)> = BTreeMap::new();
     for (round, exchange) in log.exchanges() {
         let is_decision = matches!(exchange.shape.form, Form::Number(_) | Form::Choice(_));
         let Some(attempt) = exchange.attempts.last().filter(|_| is_decision) else { continue };
