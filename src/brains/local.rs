@@ -30,7 +30,7 @@ struct Keys {
 pub(crate) struct LocalRecipe {
     models: Vec<String>,
     adapters: Vec<String>,
-    settings: LocalSettings,
+    settings: Box<LocalSettings>,
     steering: SteeringRecipe,
 }
 
@@ -60,7 +60,8 @@ impl LocalRecipe {
         if settings.top_k == Some(0) {
             return Err(Problem::at(&["top_k"], "it must be at least 1; leave it out for no limit"));
         }
-        Ok(Self { models, adapters, settings, steering: SteeringRecipe::read([keys.steer, keys.probes], lab)? })
+        let steering = SteeringRecipe::read([keys.steer, keys.probes], lab)?;
+        Ok(Self { models, adapters, settings: Box::new(settings), steering })
     }
 
     pub fn replicates(&self) -> usize {
@@ -91,7 +92,7 @@ impl Shelf {
             let adapter = adapters.next().map(|folder| Adapter::load(Path::new(folder), &self.checkpoints[model]));
             let adapter = adapter.transpose().map_err(|error| Problem::at(&["adapter"], error))?.map(Arc::new);
             let (steering, steering_identity) = recipe.steering.build(&self.checkpoints[model])?;
-            let settings = LocalSettings { adapter, steering, steering_identity, ..recipe.settings.clone() };
+            let settings = LocalSettings { adapter, steering, steering_identity, ..*recipe.settings.clone() };
             self.brains.entry(name.into()).or_default().push((model.clone(), settings));
         }
         Ok(())
