@@ -34,7 +34,9 @@ def train(setup: Setup, model: str, length: int, batch: int, steps: int) -> tupl
     shutil.rmtree(out, ignore_errors=True)
     tokens = (length - 1) * batch * steps
     options = ["--length", length, "--batch", batch, "--tokens", tokens]
-    finished = setup.run(setup.programs / "commonweal", "train", "--model", model, "--data", data, "--out", out, *options)
+    finished = setup.run(
+        setup.programs / "commonweal", "train", "--model", model, "--data", data, "--out", out, *options
+    )
     return tokens / finished.seconds, finished
 
 

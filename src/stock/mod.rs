@@ -2,11 +2,11 @@
 
 mod commons;
 
+use commonweal_agents::bayesian::Bayesian;
 use commonweal_agents::human::Human;
 use commonweal_agents::script::Script;
-use commonweal_agents::bayesian::Bayesian;
-use commonweal_scenarios::{Stories, Trust};
 use commonweal_scenarios::elicit::Elicit;
+use commonweal_scenarios::{Stories, Trust};
 use include_dir::{Dir, include_dir};
 use serde::{Deserialize, Serialize};
 
