@@ -144,7 +144,7 @@ impl Personas {
         let perfect = Layer {
             label: "perfect prediction".into(),
             mark: Mark::Dashed,
-            points: vec![(least, least), (most, most)],
+            points: [least - 0.01, most + 0.01].map(|end| (end, end)).into(),
         };
         let layers = self.new_personas.iter().map(dot).chain([perfect]).collect();
         super::present::plot(

@@ -103,8 +103,12 @@ impl<'a> Encoder<'a> {
     }
 
     fn line(&self, line: &str) -> std::result::Result<Encoded, String> {
-        let record =
-            serde_json::from_str(line).map_err(|error| error.to_string().replace(" at line 1 column", " at column"))?;
+        let record = serde_json::from_str(line).map_err(|error| {
+            format!(
+                "{}; each line must hold one whole JSON object",
+                error.to_string().replace(" at line 1 column", " at column")
+            )
+        })?;
         match record {
             Record { text: Some(text), messages: None } if !text.trim().is_empty() => {
                 let tokens = self.checkpoint.tokenizer.encode_raw(&text).map_err(|error| error.to_string())?;
