@@ -34,7 +34,11 @@ struct Scratch {
     sums: Vec<f32>,
 }
 
+/// Gives each row of a batch by its number.
+type Rows<'a> = dyn Fn(usize) -> &'a [f32] + Sync + 'a;
+
 /// One block's attention, for one batch.
+#[derive(Clone, Copy)]
 pub struct Attention<'a> {
     pub kernel: Kernel,
     pub config: &'a Config,
@@ -58,6 +62,20 @@ struct Task<'a> {
 impl Attention<'_> {
     /// Writes the keys and values of `qkv` into the runs' pages.
     pub fn store(&self, qkv: &Tensor, runs: &mut [Run<'_>]) -> Result<()> {
+        let width = qkv.dim(1)?;
+        Ok(with_values(qkv, |qkv| self.store_rows(&|row| &qkv[row * width..][..width], runs))?)
+    }
+
+    /// Attends with the queries of `qkv` to what is stored.
+    pub fn attend(&self, qkv: &Tensor, runs: &[Run<'_>]) -> Result<Tensor> {
+        let width = qkv.dim(1)?;
+        Ok(apply("attention", self.config.query_width(), qkv, None, |qkv, _| {
+            self.attend_rows(&|row| &qkv[row * width..][..width], runs)
+        })?)
+    }
+
+    /// As [`Self::store`], on plain rows.
+    pub fn store_rows(&self, qkv: &Rows<'_>, runs: &mut [Run<'_>]) {
         let (config, spans) = (self.config, spans(runs));
         let mut writes = Vec::new();
         for (run, span) in runs.iter_mut().zip(spans) {
@@ -70,24 +88,22 @@ impl Attention<'_> {
                 writes.extend(heads.map(|(head, words)| (head, words, within.clone(), row)));
             }
         }
-        let (width, stride) = (config.head_width, config.query_width() + 2 * config.kv_width());
-        Ok(with_values(qkv, |qkv| {
-            let writes = writes.into_par_iter().with_min_len(config.kv_heads);
-            writes.for_each_init(
-                || vec![0.0; width],
-                |key, (head, words, slots, first_row)| {
-                    for (row, slot) in (first_row..).zip(slots) {
-                        let source = &qkv[row * stride + config.query_width() + head * width..];
-                        self.rotations.rotate(row, &source[..width], key);
-                        self.shape.store(words, slot % PAGE, key, &source[config.kv_width()..][..width]);
-                    }
-                },
-            );
-        })?)
+        let width = config.head_width;
+        let writes = writes.into_par_iter().with_min_len(config.kv_heads);
+        writes.for_each_init(
+            || vec![0.0; width],
+            |key, (head, words, slots, first_row)| {
+                for (row, slot) in (first_row..).zip(slots) {
+                    let source = &qkv(row)[config.query_width() + head * width..];
+                    self.rotations.rotate(row, &source[..width], key);
+                    self.shape.store(words, slot % PAGE, key, &source[config.kv_width()..][..width]);
+                }
+            },
+        );
     }
 
-    /// Attends with the queries of `qkv` to what is stored.
-    pub fn attend(&self, qkv: &Tensor, runs: &[Run<'_>]) -> Result<Tensor> {
+    /// As [`Self::attend`], on plain rows.
+    pub fn attend_rows(&self, qkv: &Rows<'_>, runs: &[Run<'_>]) -> Vec<f32> {
         let (config, group) = (self.config, self.group());
         let bands: Vec<(&[Row], &[Arc<Page>])> = runs
             .iter()
@@ -95,24 +111,28 @@ impl Attention<'_> {
             .collect();
         let heights: Vec<usize> = bands.iter().map(|(rows, _)| rows.len()).collect();
         let step = group * config.head_width;
-        Ok(apply("attention", config.query_width(), qkv, None, |qkv, _| {
-            fill_in_parallel(&heights, config.query_width(), step, Together::Columns, |patch| {
-                let (rows, pages) = bands[patch.band];
-                let first = rows.iter().map(|row| self.first_visible(row).min(row.trunk)).min().unwrap_or(0);
-                let slots = first / PAGE * PAGE..rows[rows.len() - 1].slot() + 1;
-                let (queries, stride) = (rows.len() * group, slots.len().next_multiple_of(PAGE));
-                let task = Task { rows, pages, kv_head: patch.columns.start / step, slots, queries, stride };
-                SCRATCH.with_borrow_mut(|scratch| {
-                    self.score(&task, qkv, &patch, scratch);
-                    self.weigh(&task, scratch);
-                    self.mix(&task, scratch, patch);
-                });
-            })
-        })?)
+        fill_in_parallel(&heights, config.query_width(), step, Together::Columns, |patch| {
+            let (rows, pages) = bands[patch.band];
+            let slots = self.visible_slots(rows);
+            let (queries, stride) = (rows.len() * group, slots.len().next_multiple_of(PAGE));
+            let task = Task { rows, pages, kv_head: patch.columns.start / step, slots, queries, stride };
+            SCRATCH.with_borrow_mut(|scratch| {
+                self.score(&task, qkv, &patch, scratch);
+                self.weigh(&task, scratch);
+                self.mix(&task, scratch, patch);
+            });
+        })
     }
 
-    fn group(&self) -> usize {
+    /// The query heads that share a key.
+    pub fn group(&self) -> usize {
         self.config.heads / self.config.kv_heads
+    }
+
+    /// The slots that any of a run's `rows` can see, from the start of a page.
+    pub fn visible_slots(&self, rows: &[Row]) -> Range<usize> {
+        let first = rows.iter().map(|row| self.first_visible(row).min(row.trunk)).min().unwrap_or(0);
+        first / PAGE * PAGE..rows[rows.len() - 1].slot() + 1
     }
 
     fn first_visible(&self, row: &Row) -> usize {
@@ -120,14 +140,14 @@ impl Attention<'_> {
     }
 
     /// Queries times keys.
-    fn score(&self, task: &Task<'_>, qkv: &[f32], patch: &Patch<'_, f32>, scratch: &mut Scratch) {
+    fn score(&self, task: &Task<'_>, qkv: &Rows<'_>, patch: &Patch<'_, f32>, scratch: &mut Scratch) {
         let (config, format) = (self.config, self.shape.format);
         let left_stride = self.kernel.encoded_len(format, config.head_width);
         let head = at_least(&mut scratch.head, config.head_width);
         let left = at_least(&mut scratch.left, task.queries * left_stride);
         let mut encoded = left.chunks_mut(left_stride);
         for row in patch.rows.clone() {
-            let queries = &qkv[row * (config.query_width() + 2 * config.kv_width())..][patch.columns.clone()];
+            let queries = &qkv(row)[patch.columns.clone()];
             for (query, words) in queries.chunks(config.head_width).zip(&mut encoded) {
                 self.rotations.rotate(row, query, head);
                 self.kernel.encode(format, head, words);
@@ -142,7 +162,9 @@ impl Attention<'_> {
                 rows: task.queries,
                 left,
                 left_stride,
+                left_step: 1,
                 panel: keys(slot),
+                columns: task.slots.end - slot,
                 out: &mut scores[slot - task.slots.start..],
                 out_stride: task.stride,
                 accumulate: false,
@@ -166,7 +188,7 @@ impl Attention<'_> {
     }
 
     /// Hides what `row` cannot see, in scores that begin at slot `start`.
-    fn mask(&self, row: &Row, start: usize, scores: &mut [f32]) {
+    pub fn mask(&self, row: &Row, start: usize, scores: &mut [f32]) {
         let first = self.first_visible(row);
         scores[..first.min(row.trunk) - start].fill(f32::NEG_INFINITY);
         let mut hidden_from = row.trunk;
@@ -198,7 +220,9 @@ impl Attention<'_> {
                     rows: task.queries,
                     left: &scratch.left[self.kernel.encoded_len(format, slot - task.slots.start)..],
                     left_stride: self.kernel.encoded_len(format, task.stride),
+                    left_step: 1,
                     panel: self.values(task, slot, panel),
+                    columns: width - panel * PANEL,
                     out: &mut sums[panel * PANEL..],
                     out_stride,
                     accumulate: slot > task.slots.start,

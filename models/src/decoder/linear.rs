@@ -50,11 +50,11 @@ pub type Adapted<'a> = (Range<usize>, &'a LowRank);
 
 pub struct Linear {
     kernel: Kernel,
-    weights: Panels,
+    pub weights: Panels,
     /// For each column of each panel.
-    bias: Option<Vec<f32>>,
+    pub bias: Option<Vec<f32>>,
     activation: Activation,
-    outputs: usize,
+    pub outputs: usize,
 }
 
 /// The operands of one call.
@@ -112,17 +112,12 @@ impl Linear {
         Ok(apply("linear", self.outputs, input, residual, |input, residual| self.product(input, adapted, residual))?)
     }
 
-    pub fn product(&self, input: &[f32], adapted: &[Adapted<'_>], residual: Option<&[f32]>) -> Vec<f32> {
+    fn product(&self, input: &[f32], adapted: &[Adapted<'_>], residual: Option<&[f32]>) -> Vec<f32> {
         let (kernel, &Panels { format, depth, .. }) = (self.kernel, &self.weights);
         let rows = input.len() / depth;
-        let left =
-            map_rows(rows, kernel.encoded_len(format, depth.next_multiple_of(format.per_word())), |row, words| {
-                let values = &input[row * depth..][..depth];
-                match depth % format.per_word() {
-                    0 => kernel.encode(format, values, words),
-                    _ => kernel.encode(format, &[values, &[0.0]].concat(), words),
-                }
-            });
+        let left = map_rows(rows, kernel.encoded_len(format, depth), |row, words| {
+            kernel.encode(format, &input[row * depth..][..depth], words);
+        });
         let adapted = adapted.iter().map(|adapted| (adapted, self.project_down(input, adapted))).collect();
         let operands = Operands { left: &left, plan: Plan::for_rows(rows), adapted, residual };
         let bands = bands(rows, rows.div_ceil(rows.div_ceil(BAND)).next_multiple_of(TILE_ROWS));
@@ -160,7 +155,9 @@ impl Linear {
             rows: sums.len() / PANEL,
             left: bytemuck::cast_slice(left),
             left_stride,
+            left_step: 1,
             panel,
+            columns: PANEL,
             out: sums,
             out_stride: PANEL,
             accumulate: true,
@@ -201,22 +198,21 @@ impl Linear {
     }
 
     fn multiply_panel(&self, operands: &Operands<'_>, rows: &Range<usize>, panel: usize, sums: &mut [f32]) {
-        let Panels { format, depth, ref words } = self.weights;
-        let (lines, left_stride) =
-            (format.lines(depth), self.kernel.encoded_len(format, depth.next_multiple_of(format.per_word())));
-        let stretch = lines.div_ceil(lines.div_ceil(operands.plan.stretch));
-        for line in (0..lines).step_by(stretch) {
-            let (now, later) = words[(panel * lines + line) * PANEL..].split_at(stretch.min(lines - line) * PANEL);
+        let Panels { format, depth, .. } = self.weights;
+        let (lines, left_stride) = (format.lines(depth), self.kernel.encoded_len(format, depth));
+        for (line, now, ahead) in self.weights.stretches(panel, 0..lines, operands.plan.stretch) {
             self.kernel.multiply(Multiply {
                 format,
                 rows: rows.len(),
                 left: &operands.left[rows.start * left_stride + line * (left_stride / lines)..],
                 left_stride,
+                left_step: 1,
                 panel: now,
+                columns: PANEL,
                 out: sums,
                 out_stride: PANEL,
                 accumulate: line > 0,
-                ahead: &later[..later.len().min(now.len())],
+                ahead,
             });
         }
     }

@@ -8,6 +8,8 @@ mod norm;
 mod op;
 mod rope;
 
+use std::ops::Range;
+
 use candle_core::{Device, Tensor};
 use rayon::prelude::*;
 
@@ -23,8 +25,8 @@ pub use batch::{Row, Run};
 pub use kv::{PAGE, Page, PagePool, PageShape};
 use linear::Adapted;
 pub use linear::{Linear, LowRank};
-use norm::Norm;
-pub use op::{map_rows, with_values};
+pub use norm::Norm;
+pub use op::with_values;
 pub use rope::Rope;
 use rope::Rotations;
 
@@ -168,18 +170,26 @@ impl Block {
         }
     }
 
-    pub fn normalise_qk(&self, qkv: Tensor, config: &Config) -> Result<Tensor> {
-        let [query_norm, key_norm] = &self.qk_norms[..] else { return Ok(qkv) };
-        let (keys, values) = (config.query_width(), config.query_width() + config.kv_width());
-        let width = values + config.kv_width();
+    fn normalise_qk(&self, qkv: Tensor, config: &Config) -> Result<Tensor> {
+        if self.qk_norms.is_empty() {
+            return Ok(qkv);
+        }
+        let width = qkv.dim(1)?;
         Ok(op::apply("qk-norm", width, &qkv, None, |qkv, _| {
-            op::map_rows(qkv.len() / width, width, |row, out| {
-                let row = &qkv[row * width..][..width];
-                query_norm.write(&row[..keys], &mut out[..keys]);
-                key_norm.write(&row[keys..values], &mut out[keys..values]);
-                out[values..].copy_from_slice(&row[values..]);
-            })
+            op::map_rows(qkv.len() / width, width, |row, out| self.write_qkv(config, &qkv[row * width..][..width], out))
         })?)
+    }
+
+    /// Copies a row of queries, keys and values, through their norms where there are any.
+    pub fn write_qkv(&self, config: &Config, row: &[f32], out: &mut [f32]) {
+        out.copy_from_slice(row);
+        self.qk_parts(config).for_each(|(norm, part)| norm.write(&row[part.clone()], &mut out[part]));
+    }
+
+    /// The norms of queries and keys, if the family has them, with their columns.
+    pub fn qk_parts(&self, config: &Config) -> impl Iterator<Item = (&Norm, Range<usize>)> {
+        let (keys, values) = (config.query_width(), config.query_width() + config.kv_width());
+        self.qk_norms.iter().zip([0..keys, keys..values])
     }
 }
 

@@ -24,7 +24,9 @@ impl WithSimd for Multiply<'_> {
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
 fn tile<const ROWS: usize, const VECTORS: usize, const PER_WORD: usize, S: Simd>(simd: S, tile: Multiply<'_>) {
-    let Multiply { left, left_stride, panel, out, out_stride, accumulate, ahead, .. } = tile;
+    let Multiply { left, left_stride, left_step, panel, out, out_stride, accumulate, ahead, .. } = tile;
+    assert!(PER_WORD == 1 || left_step == 1, "a bf16 panel is a left operand only with bf16 dot products");
+    let left_step = if PER_WORD == 1 { left_step } else { 1 };
     let lines = panel.as_chunks::<PANEL>().0;
     // The sums leave no spare register on AVX2. So each half of a word is loaded anew, from what the compiler takes for
     // another slice, and the prefetch loop stands between the halves so that it does not interleave them.
@@ -34,7 +36,7 @@ fn tile<const ROWS: usize, const VECTORS: usize, const PER_WORD: usize, S: Simd>
     let fetches = ahead.len().div_ceil((lines.len() * PER_WORD * PANEL / strip).max(1));
     let mut rows: [&[[u32; PER_WORD]]; ROWS] = [&[]; ROWS];
     for row in 0..ROWS {
-        rows[row] = &left[row * left_stride..].as_chunks().0[..lines.len()];
+        rows[row] = &left[row * left_stride..].as_chunks().0[..(lines.len() * left_step).saturating_sub(left_step - 1)];
     }
     for column in (0..PANEL / strip).map(|index| index * strip) {
         let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
@@ -56,7 +58,7 @@ fn tile<const ROWS: usize, const VECTORS: usize, const PER_WORD: usize, S: Simd>
                     });
                 }
                 for row in 0..ROWS {
-                    let value = simd.splat_f32s(f32::from_bits(rows[row][step][half]));
+                    let value = simd.splat_f32s(f32::from_bits(rows[row][step * left_step][half]));
                     for vector in 0..VECTORS {
                         sums[row][vector] = simd.mul_add_e_f32s(value, weights[vector], sums[row][vector]);
                     }

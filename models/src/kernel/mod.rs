@@ -14,8 +14,8 @@ mod vector;
 use pulp::Arch;
 
 pub(crate) use panels::{Format, PANEL, Panels, Words, pair};
-pub(crate) use raw::{Patch, Together, fill_in_parallel};
-pub(crate) use vector::exp;
+pub(crate) use raw::{CACHE_LINE, Patch, Together, fill_in_parallel};
+pub(crate) use vector::{exp, vectorised};
 
 /// The rows of a register tile.
 pub(crate) const TILE_ROWS: usize = 6;
@@ -55,8 +55,12 @@ pub(crate) struct Multiply<'a> {
     /// Rows written by [`Kernel::encode`].
     pub left: &'a [u32],
     pub left_stride: usize,
+    /// The words from one of a row's to its next: 1, unless `left` is itself a panel that is read as its transpose.
+    pub left_step: usize,
     /// Whole lines of [`PANEL`] words.
     pub panel: &'a [u32],
+    /// The columns that matter. The rest of the [`PANEL`] may be written too.
+    pub columns: usize,
     pub out: &'a mut [f32],
     pub out_stride: usize,
     pub accumulate: bool,
@@ -84,9 +88,14 @@ impl Kernel {
         self.bf16.filter(|_| format == Format::Bf16)
     }
 
+    /// What [`Self::encode`] writes for a product with panels in `format`.
+    pub fn left_format(self, format: Format) -> Format {
+        if self.pairing(format).is_some() { Format::Bf16 } else { Format::F32 }
+    }
+
     /// The words that [`Self::encode`] makes of `values` values.
     pub fn encoded_len(self, format: Format, values: usize) -> usize {
-        if self.pairing(format).is_some() { values / 2 } else { values }
+        self.left_format(format).lines(values)
     }
 
     /// Writes a row of activations as the left operand of a product with panels in `format`.
@@ -98,22 +107,18 @@ impl Kernel {
     }
 
     pub fn multiply(self, product: Multiply<'_>) {
-        let Multiply { format, rows, left, left_stride, panel, out, out_stride, accumulate, ahead } = product;
+        let Multiply { format, rows, left, left_stride, out, out_stride, ahead, .. } = product;
         // Tiles of even height: 16 rows run faster as 6 + 5 + 5 than as 6 + 6 + 4.
         let tiles = rows.div_ceil(TILE_ROWS);
         let mut shares = ahead.chunks(ahead.len().div_ceil(tiles).next_multiple_of(raw::CACHE_LINE).max(1));
         let mut row = 0;
         for remaining in (1..=tiles).rev() {
             let tile = Multiply {
-                format,
                 rows: (rows - row).div_ceil(remaining),
                 left: &left[row * left_stride..],
-                left_stride,
-                panel,
                 out: &mut out[row * out_stride..],
-                out_stride,
-                accumulate,
                 ahead: shares.next().unwrap_or_default(),
+                ..product
             };
             row += tile.rows;
             match self.pairing(format) {

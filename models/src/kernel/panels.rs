@@ -3,7 +3,7 @@
 //! A panel holds [`PANEL`] columns as a run of lines, with one 32-bit word for each column in a line. A word is one
 //! f32, or two bf16 values that are neighbours along the inner dimension. A tile reads a panel from front to back.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 use memmap2::MmapMut;
 
@@ -96,6 +96,26 @@ impl Panels {
 
     pub fn panel(&self, index: usize) -> &[u32] {
         &self.words[index * self.panel_len()..][..self.panel_len()]
+    }
+
+    /// Some `lines` of a panel, in even stretches of at most `most`: the lines before each, its words, and the words
+    /// that come next. After the last stretch, those are the first of the next panel.
+    pub fn stretches(
+        &self,
+        index: usize,
+        lines: Range<usize>,
+        most: usize,
+    ) -> impl Iterator<Item = (usize, &[u32], &[u32])> {
+        let (count, all) = (lines.len(), &*self.words);
+        let stretch = count.div_ceil(count.div_ceil(most));
+        let words = move |index: usize, done: usize| {
+            let start = index * self.panel_len() + (lines.start + done) * PANEL;
+            all.get(start..start + stretch.min(count - done) * PANEL).unwrap_or_default()
+        };
+        (0..count).step_by(stretch).map(move |done| {
+            let next = if done + stretch < count { words(index, done + stretch) } else { words(index + 1, 0) };
+            (done, words(index, done), next)
+        })
     }
 
     /// Writes words of one column, starting at line `first`.

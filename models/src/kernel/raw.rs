@@ -87,7 +87,6 @@ mod avx512 {
     use super::{CACHE_LINE, prefetch};
 
     const LANES: usize = 16;
-    const VECTORS: usize = PANEL / LANES;
 
     /// Proof that the processor has AVX-512 BF16.
     #[derive(Clone, Copy)]
@@ -98,40 +97,48 @@ mod avx512 {
             (is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bf16")).then_some(Self(()))
         }
 
-        /// Rounds values to bf16, two to a word.
+        /// Rounds values to bf16, two to a word. An odd one out is paired with zero.
         pub fn round(self, values: &[f32], words: &mut [u32]) {
-            assert_eq!(values.len(), 2 * words.len());
+            assert_eq!(values.len().div_ceil(2), words.len());
             // SAFETY: `self` proves the features.
             unsafe { round(values, words) }
         }
 
         pub fn tile(self, tile: Multiply<'_>) {
-            assert!(tile.left.len() >= (tile.rows - 1) * tile.left_stride + tile.panel.len() / PANEL);
+            let last_line = (tile.panel.len() / PANEL).saturating_sub(1);
+            assert!(tile.left.len() > (tile.rows - 1) * tile.left_stride + last_line * tile.left_step);
             assert!(tile.out.len() >= (tile.rows - 1) * tile.out_stride + PANEL);
             // SAFETY: `self` proves the features, and the assertions the bounds.
-            unsafe { with_rows!(tile.rows, multiply::<_>(tile)) }
+            unsafe {
+                if tile.columns <= 2 * LANES {
+                    with_rows!(tile.rows, multiply::<_, 2>(tile))
+                } else {
+                    with_rows!(tile.rows, multiply::<_, 4>(tile))
+                }
+            }
         }
     }
 
     #[target_feature(enable = "avx512f,avx512bf16")]
     fn round(values: &[f32], words: &mut [u32]) {
         let (whole, rest) = values.as_chunks::<{ 2 * LANES }>();
-        let (whole_words, rest_words) = words.as_chunks_mut::<LANES>();
-        for (values, words) in whole.iter().zip(whole_words) {
+        let (whole_words, rest_words) = words.split_at_mut(whole.len() * LANES);
+        for (values, words) in whole.iter().zip(whole_words.as_chunks_mut::<LANES>().0) {
             let [low, high]: [__m512; 2] = bytemuck::cast(*values);
             // SAFETY: both types are 64 bytes of plain data.
             *words = unsafe { transmute::<__m512bh, [u32; LANES]>(_mm512_cvtne2ps_pbh(high, low)) };
         }
         for (values, word) in rest.chunks(2).zip(rest_words) {
-            *word = pair(values[0], values[1]);
+            *word = pair(values[0], values.get(1).copied().unwrap_or(0.0));
         }
     }
 
     /// # Safety
     /// `left` must hold `ROWS` rows of one word for each line of the panel, and `out` as many rows of `PANEL` values.
     #[target_feature(enable = "avx512f,avx512bf16")]
-    unsafe fn multiply<const ROWS: usize>(tile: Multiply<'_>) {
-        let Multiply { left, left_stride, panel, out, out_stride, accumulate, ahead, .. } = tile;
+    unsafe fn multiply<const ROWS: usize, const VECTORS: usize>(tile: Multiply<'_>) {
+        const { assert!(VECTORS * LANES <= PANEL) };
+        let Multiply { left, left_stride, left_step, panel, out, out_stride, accumulate, ahead, .. } = tile;
         let lines = panel.as_chunks::<PANEL>().0;
         let (left, out) = (left.as_ptr(), out.as_mut_ptr());
         let mut ahead = ahead.as_chunks::<CACHE_LINE>().0.iter();
@@ -146,9 +153,9 @@ mod avx512 {
             }
             for (step, line) in lines.iter().enumerate() {
                 ahead.by_ref().take(fetches).for_each(|line| prefetch(&line[0]));
-                let weights = transmute::<[u32; PANEL], [__m512bh; VECTORS]>(*line);
+                let weights = line.as_ptr().cast::<[__m512bh; VECTORS]>().read_unaligned();
                 for (row, sums) in sums.iter_mut().enumerate() {
-                    let pair = _mm512_set1_epi32(left.add(row * left_stride + step).read().cast_signed());
+                    let pair = _mm512_set1_epi32(left.add(row * left_stride + step * left_step).read().cast_signed());
                     for (sum, weights) in sums.iter_mut().zip(weights) {
                         *sum = _mm512_dpbf16_ps(*sum, weights, transmute::<__m512i, __m512bh>(pair));
                     }

@@ -15,6 +15,7 @@ macro_rules! vectorised {
         )
     };
 }
+pub(crate) use vectorised;
 
 impl Kernel {
     /// The bound matters: any other kind of closure is called through a shim that is compiled for the baseline.
@@ -36,6 +37,10 @@ impl Kernel {
         vectorised!(self, sum(values, |value| value))
     }
 
+    pub fn scale(self, values: &mut [f32], factor: f32) {
+        vectorised!(self, values.iter_mut().for_each(|value| *value *= factor));
+    }
+
     /// Replaces each value by `exp(scale * (value - top))`, and gives their sum.
     pub fn exponentiate(self, values: &mut [f32], top: f32, scale: f32) -> f32 {
         vectorised!(self, {
@@ -47,26 +52,28 @@ impl Kernel {
     }
 
     pub fn dot(self, left: &[f32], right: &[f32]) -> f32 {
-        vectorised!(self, {
-            let mut lanes = [0.0; LANES];
-            let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<LANES>(), right.as_chunks::<LANES>());
-            for (left, right) in left.iter().zip(right) {
-                for lane in 0..LANES {
-                    lanes[lane] += left[lane] * right[lane];
-                }
-            }
-            lanes.iter().sum::<f32>() + left_rest.iter().zip(right_rest).map(|(a, b)| a * b).sum::<f32>()
-        })
+        vectorised!(self, dot(left, right, |left, right| left * right))
     }
 
     /// RMS normalisation, or layer normalisation where `centred`.
     pub fn normalise(self, values: &[f32], weights: &[f32], epsilon: f32, centred: bool, out: &mut [f32]) {
         vectorised!(self, {
-            let count = values.len() as f32;
-            let mean = if centred { sum(values, |value| value) / count } else { 0.0 };
-            let scale = 1.0 / (sum(values, |value| (value - mean) * (value - mean)) / count + epsilon).sqrt();
+            let (mean, scale) = standardise(values, epsilon, centred);
             for ((out, value), weight) in out.iter_mut().zip(values).zip(weights) {
                 *out = (value - mean) * scale * weight;
+            }
+        });
+    }
+
+    /// Replaces the gradient by the result of [`Self::normalise`] with that by its `values`.
+    pub fn normalise_back(self, values: &[f32], weights: &[f32], epsilon: f32, centred: bool, gradient: &mut [f32]) {
+        vectorised!(self, {
+            let ((mean, scale), count) = (standardise(values, epsilon, centred), values.len() as f32);
+            gradient.iter_mut().zip(weights).for_each(|(gradient, weight)| *gradient *= weight);
+            let shift = if centred { sum(gradient, |value| value) / count } else { 0.0 };
+            let along = dot(gradient, values, |gradient, value| gradient * (value - mean)) / count * scale * scale;
+            for (gradient, value) in gradient.iter_mut().zip(values) {
+                *gradient = (*gradient - shift - along * (value - mean)) * scale;
             }
         });
     }
@@ -92,6 +99,27 @@ impl Kernel {
             }
         });
     }
+}
+
+/// What a norm subtracts, and what it then multiplies by.
+#[inline(always)]
+fn standardise(values: &[f32], epsilon: f32, centred: bool) -> (f32, f32) {
+    let count = values.len() as f32;
+    let mean = if centred { sum(values, |value| value) / count } else { 0.0 };
+    (mean, 1.0 / (sum(values, |value| (value - mean) * (value - mean)) / count + epsilon).sqrt())
+}
+
+#[inline(always)]
+fn dot(left: &[f32], right: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
+    let mut lanes = [0.0; LANES];
+    let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<LANES>(), right.as_chunks::<LANES>());
+    for (left, right) in left.iter().zip(right) {
+        for lane in 0..LANES {
+            lanes[lane] += term(left[lane], right[lane]);
+        }
+    }
+    let rest = left_rest.iter().zip(right_rest).map(|(left, right)| term(*left, *right));
+    std::hint::black_box(lanes).iter().sum::<f32>() + rest.sum::<f32>()
 }
 
 #[inline(always)]

@@ -2,12 +2,21 @@
 
 use rayon::prelude::*;
 
-use super::matrix::{Arithmetic, Packed, View};
-use crate::decoder::{Attention, map_rows};
-use crate::kernel::PANEL;
+use super::bands::Stack;
+use super::matrix::{Arithmetic, Encoded, Matrix, Packed, panels};
+use crate::decoder::{Attention, Row};
+use crate::kernel::{PANEL, vectorised};
 
-/// The queries in a band. Bands start on panels.
-const BAND: usize = 2 * PANEL;
+/// The queries in a band.
+const BAND: usize = PANEL;
+
+pub struct Backward<'a> {
+    pub attention: &'a Attention<'a>,
+    pub arithmetic: Arithmetic,
+    pub rows: &'a [Row],
+    /// Before they were rotated.
+    pub qkv: &'a Stack,
+}
 
 /// One key head, packed for each product that reads it.
 struct Keys {
@@ -17,103 +26,91 @@ struct Keys {
 }
 
 /// The gradients of one query head, and its part of those of its keys and values.
-struct Head {
-    queries: Vec<f32>,
-    keys: Vec<f32>,
-    values: Vec<f32>,
+pub struct Head {
+    /// In bands.
+    queries: Vec<Matrix>,
+    keys: Matrix,
+    values: Matrix,
 }
 
-/// From the gradient of attention's output to that of its queries, keys and values before they were rotated.
-pub fn backward(attention: &Attention<'_>, arithmetic: Arithmetic, qkv: &[f32], by_output: &[f32]) -> Vec<f32> {
-    let Attention { config, rotations, kernel, .. } = *attention;
-    let (width, stride) = (config.head_width, config.query_width() + 2 * config.kv_width());
-    let (qkv, by_output) = (View::new(qkv, stride), View::new(by_output, config.query_width()));
-    let head_of = |head: usize| head * width..(head + 1) * width;
-    let rotated =
-        |head: usize| map_rows(qkv.rows, width, |row, out| rotations.rotate(row, &qkv.row(row)[head_of(head)], out));
+impl Backward<'_> {
+    /// From the gradient by attention's output to each head's gradients.
+    pub fn heads(&self, by_output: &Stack) -> Vec<Head> {
+        let config = self.attention.config;
+        let pack = |head: usize| {
+            let keys = self.rotated(0, self.rows.len(), config.heads + head);
+            let values = self.encode(self.qkv, 0, self.rows.len(), config.heads + config.kv_heads + head);
+            Keys { keys: keys.pack(), turned_keys: keys.pack_transposed(), turned_values: values.pack_transposed() }
+        };
+        let keys: Vec<_> = (0..config.kv_heads).into_par_iter().map(pack).collect();
+        let heads = (0..config.heads).into_par_iter().with_max_len(1);
+        heads.map(|head| self.head(head, &keys[head / self.attention.group()], by_output)).collect()
+    }
 
-    let pack = |head: usize| {
-        let keys = rotated(config.heads + head);
-        Keys {
-            keys: arithmetic.pack(View::new(&keys, width)),
-            turned_keys: arithmetic.pack_transposed(View::new(&keys, width)),
-            turned_values: arithmetic.pack_transposed(qkv.columns(head_of(config.heads + config.kv_heads + head))),
-        }
-    };
-    let keys: Vec<_> = (0..config.kv_heads).into_par_iter().map(pack).collect();
-    let group = config.heads / config.kv_heads;
-    let one = |head| {
-        one_head(
-            attention,
-            arithmetic,
-            View::new(&rotated(head), width),
-            &keys[head / group],
-            by_output.columns(head_of(head)),
-        )
-    };
-    let heads: Vec<_> = (0..config.heads).into_par_iter().map(one).collect();
-
-    map_rows(qkv.rows, stride, |row, out: &mut [f32]| {
+    /// Writes the gradient by one row of queries, keys and values.
+    pub fn gather(&self, heads: &[Head], row: usize, out: &mut [f32]) {
+        let Attention { config, rotations, kernel, .. } = *self.attention;
         let (queries, rest) = out.split_at_mut(config.query_width());
         let (keys, values) = rest.split_at_mut(config.kv_width());
-        for (head, out) in heads.iter().zip(queries.chunks_mut(width)) {
-            rotations.rotate_back(row, &head.queries[head_of(row)], out);
-        }
-        let mut by_key = vec![0.0; width];
-        for ((sharing, keys), values) in heads.chunks(group).zip(keys.chunks_mut(width)).zip(values.chunks_mut(width)) {
-            by_key.fill(0.0);
-            values.fill(0.0);
-            for head in sharing {
-                kernel.add(&mut by_key, &head.keys[head_of(row)]);
-                kernel.add(values, &head.values[head_of(row)]);
-            }
-            rotations.rotate_back(row, &by_key, keys);
-        }
-    })
-}
-
-fn one_head(
-    attention: &Attention<'_>,
-    arithmetic: Arithmetic,
-    queries: View<'_>,
-    keys: &Keys,
-    by_output: View<'_>,
-) -> Head {
-    let (kernel, tokens, width) = (attention.kernel, queries.rows, queries.columns);
-    let scale = 1.0 / (width as f32).sqrt();
-    let first_visible =
-        |row: usize| attention.config.windows[attention.layer].map_or(0, |window| (row + 1).saturating_sub(window));
-    let (mut by_queries, mut by_keys, mut by_values) =
-        (Vec::new(), vec![0.0; width * tokens], vec![0.0; width * tokens]);
-    for start in (0..tokens).step_by(BAND) {
-        let rows = start..tokens.min(start + BAND);
-        let seen = first_visible(start) / PANEL * PANEL..rows.end;
-        let (queries, by_output) = (queries.rows(rows.clone()), by_output.rows(rows.clone()));
-        let mut weights = keys.turned_keys.part_product(queries, 0, seen.clone());
-        let mut by_scores = keys.turned_values.part_product(by_output, 0, seen.clone());
-        for ((row, weights), by_scores) in
-            rows.zip(weights.chunks_mut(seen.len())).zip(by_scores.chunks_mut(seen.len()))
+        let width = config.head_width;
+        for ((sharing, keys), values) in
+            heads.chunks(self.attention.group()).zip(keys.chunks_mut(width)).zip(values.chunks_mut(width))
         {
-            weights[..first_visible(row) - seen.start].fill(f32::NEG_INFINITY);
-            weights[row + 1 - seen.start..].fill(f32::NEG_INFINITY);
-            let share = 1.0 / kernel.exponentiate(weights, kernel.max(weights), scale);
-            let mean = kernel.dot(weights, by_scores) * share;
-            for (weight, by_score) in weights.iter_mut().zip(by_scores) {
-                *weight *= share;
-                *by_score = *weight * (*by_score - mean) * scale;
-            }
+            // The keys' sum is made where the values' will be.
+            values.fill(0.0);
+            sharing.iter().for_each(|head| kernel.add(values, head.keys.row(row)));
+            rotations.rotate_back(row, values, keys);
+            values.fill(0.0);
+            sharing.iter().for_each(|head| kernel.add(values, head.values.row(row)));
         }
-        let (weights, by_scores) = (View::new(&weights, seen.len()), View::new(&by_scores, seen.len()));
-        by_queries.extend(keys.keys.part_product(by_scores, seen.start, 0..width));
-        // Transposed, so that the narrow operand is the one to be turned.
-        for (left, right, sums) in [(queries, by_scores, &mut by_keys), (by_output, weights, &mut by_values)] {
-            arithmetic.pack(right).add_product(
-                View::new(&left.transposed(), left.rows),
-                &mut sums[seen.start..],
-                tokens,
-            );
+        for (head, out) in heads.iter().zip(queries.chunks_mut(width)) {
+            rotations.rotate_back(row, head.queries[row / BAND].row(row % BAND), out);
         }
     }
-    let [keys, values] = [by_keys, by_values].map(|turned| View::new(&turned, tokens).transposed());
-    Head { queries: by_queries, keys, values }
+
+    fn encode(&self, source: &Stack, first: usize, rows: usize, head: usize) -> Encoded {
+        let width = self.attention.config.head_width;
+        let mut encoded = self.arithmetic.blank(rows, width);
+        (0..rows).for_each(|row| encoded.set_row(row, &source.row(first + row)[head * width..][..width]));
+        encoded
+    }
+
+    fn rotated(&self, first: usize, rows: usize, head: usize) -> Encoded {
+        let Attention { config, rotations, .. } = self.attention;
+        self.arithmetic.encode(rows, config.head_width, |row, out| {
+            rotations.rotate(first + row, &self.qkv.row(first + row)[head * out.len()..][..out.len()], out);
+        })
+    }
+
+    fn head(&self, head: usize, keys: &Keys, by_output: &Stack) -> Head {
+        let (kernel, width) = (self.attention.kernel, self.attention.config.head_width);
+        let scale = 1.0 / (width as f32).sqrt();
+        let [mut by_keys, mut by_values] = [(); 2].map(|()| Matrix::zeroed(self.rows.len(), width));
+        let band = |(index, rows): (usize, &[Row])| {
+            let (first, seen) = (index * BAND, self.attention.visible_slots(rows));
+            let (queries, by_output) =
+                (self.rotated(first, rows.len(), head), self.encode(by_output, first, rows.len(), head));
+            let mut scores = queries.times_columns(0, &keys.turned_keys, seen.clone());
+            let mut by_weights = by_output.times_columns(0, &keys.turned_values, seen.clone());
+            let [mut weights, mut by_scores] = [(); 2].map(|()| self.arithmetic.blank(rows.len(), seen.len()));
+            for (place, row) in rows.iter().enumerate() {
+                let (scores, gradients) = (scores.row_mut(place), by_weights.row_mut(place));
+                self.attention.mask(row, seen.start, scores);
+                let share = 1.0 / kernel.exponentiate(scores, kernel.max(scores), scale);
+                let mean = kernel.dot(scores, gradients) * share;
+                vectorised!(kernel, {
+                    for (weight, gradient) in scores.iter_mut().zip(gradients.iter_mut()) {
+                        *weight *= share;
+                        *gradient = *weight * (*gradient - mean) * scale;
+                    }
+                });
+                weights.set_row(place, scores);
+                by_scores.set_row(place, gradients);
+            }
+            weights.pack().add_transposed_times(&by_output.pack(), panels(0..width), &mut by_values, seen.start);
+            by_scores.pack().add_transposed_times(&queries.pack(), panels(0..width), &mut by_keys, seen.start);
+            by_scores.times_rows(&keys.keys, seen.start)
+        };
+        Head { queries: self.rows.chunks(BAND).enumerate().map(band).collect(), keys: by_keys, values: by_values }
+    }
 }

@@ -1,15 +1,11 @@
-//! The trainable matrices of one of a block's products, and their part in both passes.
+//! The trainable matrices of one of a block's products.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
-use rand_core::Rng;
-use rand_pcg::Pcg64Mcg;
-use rayon::prelude::*;
-
-use super::matrix::{Arithmetic, Packed, View};
+use super::matrix::{Arithmetic, Packed, transposed};
 use crate::adapter::Module;
 use crate::checkpoint::layout::Projection;
+use crate::kernel::{Kernel, PANEL, vectorised};
 
 /// A matrix with its gradient and AdamW's two moments.
 pub struct Parameter {
@@ -38,12 +34,18 @@ pub struct Up {
 
 pub struct Lora {
     pub inputs: usize,
-    outputs: usize,
     /// The As of the modules, one below another, since they read the same input.
     pub down: Parameter,
     pub ups: Vec<Up>,
-    /// A and each B, as the right operand of the forward pass and of the backward one.
-    packed: Vec<[Packed; 2]>,
+    /// For A, and then for each B.
+    pub packed: Vec<Operands>,
+}
+
+/// A matrix as the right operand of each pass.
+pub struct Operands {
+    /// That of a B starts with the panel in which its outputs do.
+    pub forward: Packed,
+    pub backward: Packed,
 }
 
 /// Which inputs are dropped. The modules of one product share their mask.
@@ -59,23 +61,26 @@ impl Dropout {
         Self { key: u64::from_le_bytes(hash.as_bytes().as_chunks().0[0]), ..self }
     }
 
-    fn apply(self, values: &[f32]) -> Cow<'_, [f32]> {
-        const CHUNK: usize = 1 << 14;
-        if self.rate == 0.0 {
-            return values.into();
-        }
-        let (threshold, gain) = ((self.rate * 65536.0) as u16, 1.0 / (1.0 - self.rate));
-        let mut kept = values.to_vec();
-        kept.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, values)| {
-            let (mut random, mut draws) = (Pcg64Mcg::new(u128::from(self.key) << 64 | 1), [0u16; CHUNK]);
-            random.advance((chunk * CHUNK) as u128);
-            let words = draws.as_chunks_mut::<4>().0.iter_mut().take(values.len().div_ceil(4));
-            words.for_each(|four| *four = bytemuck::cast(random.next_u64()));
-            for (value, draw) in values.iter_mut().zip(&draws) {
-                *value *= f32::from(*draw >= threshold) * gain;
+    /// What the inputs that are kept must be multiplied by.
+    pub fn gain(self) -> f32 {
+        1.0 / (1.0 - self.rate)
+    }
+
+    /// Zeroes the dropped among `values`, which start at place `first` of a sequence's inputs.
+    ///
+    /// A draw is a hash of the key and its place, so either pass can make any part of the mask, a vector at a time.
+    pub fn mask(self, kernel: Kernel, first: usize, values: &mut [f32]) {
+        let threshold = (f64::from(self.rate) * 2_f64.powi(32)) as u32;
+        let (start, salt) = ((self.key as u32).wrapping_add(first as u32), (self.key >> 32) as u32);
+        vectorised!(kernel, {
+            for (place, value) in values.iter_mut().enumerate() {
+                let mut draw = start.wrapping_add(place as u32).wrapping_mul(0x9e37_79b1) ^ salt;
+                for multiplier in [0x85eb_ca6b, 0xc2b2_ae35] {
+                    draw = (draw ^ draw >> 15).wrapping_mul(multiplier);
+                }
+                *value = if draw < threshold { 0.0 } else { *value };
             }
         });
-        kept.into()
     }
 }
 
@@ -86,7 +91,7 @@ impl Lora {
         for Module { part, rank, scale, a, b } in modules {
             let ((path, outputs), first) = (&projection.parts[part], projection.column(part, 0));
             let above = down.len() / projection.inputs;
-            let matrix = View::new(&b, rank).transposed().into();
+            let matrix = transposed(&b, rank).into();
             ups.push(Up {
                 path: path.clone(),
                 scale,
@@ -96,8 +101,7 @@ impl Lora {
             });
             down.extend(a);
         }
-        let (inputs, outputs) = (projection.inputs, projection.columns());
-        (!ups.is_empty()).then(|| Self { inputs, outputs, down: down.into(), ups, packed: Vec::new() })
+        (!ups.is_empty()).then(|| Self { inputs: projection.inputs, down: down.into(), ups, packed: Vec::new() })
     }
 
     pub fn parameters(&mut self) -> impl Iterator<Item = &mut Parameter> {
@@ -108,7 +112,7 @@ impl Lora {
     pub fn tensors(&self, read: fn(&Parameter) -> &[f32]) -> impl Iterator<Item = (String, Vec<usize>, Vec<f32>)> {
         self.ups.iter().flat_map(move |Up { path, ranks, outputs, matrix, .. }| {
             let a = read(&self.down)[ranks.start * self.inputs..ranks.end * self.inputs].to_vec();
-            let b = View::new(read(matrix), outputs.len()).transposed();
+            let b = transposed(read(matrix), outputs.len());
             let [a_name, b_name] = crate::adapter::tensor_names(path);
             [(a_name, vec![ranks.len(), self.inputs], a), (b_name, vec![outputs.len(), ranks.len()], b)]
         })
@@ -116,74 +120,52 @@ impl Lora {
 
     /// To be called whenever the values have changed.
     pub fn repack(&mut self, arithmetic: Arithmetic) {
-        let down = View::new(&self.down.values, self.inputs);
-        let up = |up: &Up| {
-            let matrix = View::new(&up.matrix.values, up.outputs.len());
-            [arithmetic.pack(matrix), arithmetic.pack_transposed(matrix)]
+        let encode = |values: &[f32], columns: usize, blank: usize| {
+            arithmetic.encode(values.len() / columns, blank + columns, |row, out| {
+                out[..blank].fill(0.0);
+                out[blank..].copy_from_slice(&values[row * columns..][..columns]);
+            })
         };
-        let down = [arithmetic.pack_transposed(down), arithmetic.pack(down)];
-        self.packed = [down].into_iter().chain(self.ups.iter().map(up)).collect();
+        let up = |Up { matrix, outputs, .. }: &Up| Operands {
+            forward: encode(&matrix.values, outputs.len(), outputs.start % PANEL).pack(),
+            backward: encode(&matrix.values, outputs.len(), 0).pack_transposed(),
+        };
+        // The old ones go first, so that their memory is used again.
+        self.packed.clear();
+        let down = encode(&self.down.values, self.inputs, 0);
+        self.packed.push(Operands { forward: down.pack_transposed(), backward: down.pack() });
+        self.packed.extend(self.ups.iter().map(up));
     }
 
-    fn rank(&self) -> usize {
+    /// Of all the modules together.
+    pub fn rank(&self) -> usize {
         self.down.values.len() / self.inputs
-    }
-
-    fn scale(&self, low: &mut [f32]) {
-        for row in low.chunks_mut(self.rank()) {
-            self.ups.iter().for_each(|up| row[up.ranks.clone()].iter_mut().for_each(|value| *value *= up.scale));
-        }
-    }
-
-    /// Adds the change to `output`, and gives the scaled low-rank values that the backward pass needs.
-    pub fn forward(&self, input: &[f32], dropout: Dropout, output: &mut [f32]) -> Vec<f32> {
-        let mut low = self.packed[0][0].product(View::new(&dropout.apply(input), self.inputs));
-        self.scale(&mut low);
-        for (up, [packed, _]) in self.ups.iter().zip(&self.packed[1..]) {
-            let low = View::new(&low, self.rank()).columns(up.ranks.clone());
-            packed.add_product(low, &mut output[up.outputs.start..], self.outputs);
-        }
-        low
-    }
-
-    /// Adds to the matrices' gradients, and gives the adapter's part of the input's.
-    pub fn backward(
-        &mut self,
-        arithmetic: Arithmetic,
-        input: &[f32],
-        low: &[f32],
-        dropout: Dropout,
-        by_output: &[f32],
-    ) -> Vec<f32> {
-        let (rank, by_output) = (self.rank(), View::new(by_output, self.outputs));
-        let (turned_low, mut by_low) = (View::new(low, rank).transposed(), vec![0.0; low.len()]);
-        for (up, [_, packed]) in self.ups.iter_mut().zip(&self.packed[1..]) {
-            let by_output = by_output.columns(up.outputs.clone());
-            packed.add_product(by_output, &mut by_low[up.ranks.start..], rank);
-            let low = View::new(&turned_low, by_output.rows).rows(up.ranks.clone());
-            arithmetic.pack(by_output).add_product(low, &mut up.matrix.gradient, up.outputs.len());
-        }
-        self.scale(&mut by_low);
-        let by_low = View::new(&by_low, rank);
-        let input = arithmetic.pack(View::new(&dropout.apply(input), self.inputs));
-        input.add_product(View::new(&by_low.transposed(), by_low.rows), &mut self.down.gradient, self.inputs);
-        let by_input = self.packed[0][1].product(by_low);
-        if dropout.rate == 0.0 { by_input } else { dropout.apply(&by_input).into_owned() }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Instructions;
 
     #[test]
-    fn dropout_keeps_the_mean_and_its_mask_follows_its_key() {
-        let (ones, dropout) = (vec![1.0; 100_000], Dropout { rate: 0.25, key: 1 }.for_part(0));
-        let kept = dropout.apply(&ones);
-        assert!((kept.iter().filter(|value| **value == 0.0).count() as f32 / 1e5 - 0.25).abs() < 0.01);
-        assert!((kept.iter().sum::<f32>() / 1e5 - 1.0).abs() < 0.01);
-        assert_eq!(kept, dropout.apply(&ones));
-        assert_ne!(kept, dropout.for_part(1).apply(&ones));
-        assert_ne!(kept[..1 << 14], kept[1 << 14..1 << 15]);
+    fn dropout_keeps_the_mean_and_its_draws_are_independent() {
+        const COUNT: usize = 200_000;
+        let dropout = Dropout { rate: 0.25, key: 1 }.for_part(0);
+        let masked = |dropout: Dropout, first: usize, instructions: Instructions| {
+            let mut values = vec![1.0; COUNT];
+            dropout.mask(Kernel::new(instructions).unwrap(), first, &mut values);
+            values
+        };
+        let kept = masked(dropout, 0, Instructions::Portable);
+        assert!((kept.iter().sum::<f32>() * dropout.gain() / COUNT as f32 - 1.0).abs() < 0.005);
+        for instructions in Instructions::available() {
+            assert_eq!(kept[7..], masked(dropout, 7, instructions)[..COUNT - 7]);
+        }
+        let shifted = [1, 2, 64, 576, 4096, 1 << 20].map(|first| (dropout, first));
+        for (other, first) in shifted.into_iter().chain([(dropout.for_part(1), 0)]) {
+            let both: f32 = kept.iter().zip(masked(other, first, Instructions::Portable)).map(|(a, b)| a * b).sum();
+            assert!((both / COUNT as f32 - 0.75 * 0.75).abs() < 0.005, "from {first}");
+        }
     }
 }

@@ -4,12 +4,17 @@
 
 mod activation;
 mod attention;
+mod bands;
+mod block;
+mod buffer;
 mod data;
 mod folder;
+mod head;
 mod lora;
 mod matrix;
 mod network;
 mod optimiser;
+mod product;
 mod recipe;
 #[cfg(test)]
 mod tests;

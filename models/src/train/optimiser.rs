@@ -6,6 +6,7 @@ use super::Recipe;
 use super::lora::{Lora, Parameter};
 use super::matrix::Arithmetic;
 use super::network::Adapters;
+use crate::kernel::vectorised;
 
 const DECAYS: [f64; 2] = [0.9, 0.999];
 const EPSILON: f32 = 1e-8;
@@ -31,14 +32,17 @@ pub fn step(adapters: &mut Adapters, arithmetic: Arithmetic, recipe: &Recipe, st
         ((1.0 - rate * recipe.weight_decay) as f32, DECAYS.map(|decay| (1.0 - decay) as f32));
     each_adapter(adapters).for_each(|lora| {
         for Parameter { values, gradient, moments: [firsts, seconds] } in lora.parameters() {
-            for ((value, gradient), (first, second)) in
-                values.iter_mut().zip(gradient).zip(firsts.iter_mut().zip(seconds))
-            {
-                let clipped = std::mem::take(gradient) * clipping;
-                *first += first_gain * (clipped - *first);
-                *second += second_gain * (clipped * clipped - *second);
-                *value = *value * shrink - size * *first / (second.sqrt() * unbias + EPSILON);
-            }
+            vectorised!(
+                arithmetic.kernel,
+                for ((value, gradient), (first, second)) in
+                    values.iter_mut().zip(gradient).zip(firsts.iter_mut().zip(seconds))
+                {
+                    let clipped = std::mem::take(gradient) * clipping;
+                    *first += first_gain * (clipped - *first);
+                    *second += second_gain * (clipped * clipped - *second);
+                    *value = *value * shrink - size * *first / (second.sqrt() * unbias + EPSILON);
+                }
+            );
         }
         lora.repack(arithmetic);
     });

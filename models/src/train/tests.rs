@@ -109,6 +109,30 @@ fn with_dropout_the_gradient_is_the_slope_of_the_loss_and_recomputing_changes_no
     assert!((measured / slope - 1.0).abs() < 0.005, "{measured} against {slope}");
 }
 
+#[test]
+fn the_number_of_threads_changes_no_bit() {
+    let learnt = |threads: usize| {
+        let (_, network, mut adapters) = start("llama", None);
+        let chat = Sequence { targets: vec![41..60, 99..150], ..sequence(0) };
+        let learn = || network.learn(&mut adapters, &chat, Dropout { rate: 0.3, key: 5 }, Some(1.0), false).unwrap();
+        let loss = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(learn);
+        (loss, tensors(&adapters, |matrix| &matrix.gradient))
+    };
+    assert!([2, 5].into_iter().all(|threads| learnt(threads) == learnt(1)));
+}
+
+#[test]
+fn the_gradients_of_some_targets_and_of_the_others_add_up_to_pytorch_s() {
+    for family in FAMILIES {
+        let (_, network, mut adapters) = start(family, Some(Format::F32));
+        for targets in [vec![1..40, 60..145], vec![40..60, 145..147], vec![147..148, 148..150]] {
+            let part = Sequence { targets, ..sequence(0) };
+            network.learn(&mut adapters, &part, NO_DROPOUT, Some(1.0 / 149.0), false).unwrap();
+        }
+        assert_match(family, "expected_gradients.safetensors", tensors(&adapters, |matrix| &matrix.gradient), 2e-4);
+    }
+}
+
 fn training_on(lines: &str) -> (Training, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("data.jsonl"), lines).unwrap();
