@@ -19,6 +19,7 @@
 
 mod brains;
 mod cli;
+pub mod corpus;
 mod error;
 mod estimate;
 mod import;

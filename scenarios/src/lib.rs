@@ -1,6 +1,7 @@
 //! The stock games of commonweal. They use only the public API of `commonweal-sim`, as a user's game does.
 
 pub mod commons;
+pub mod corpus;
 pub mod elicit;
 mod stories;
 mod trust;

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "local")]
 mod ask;
+mod corpus;
 mod derived;
 mod fork;
 mod interrupt;
@@ -48,6 +49,8 @@ enum Command {
     Export(read::Export),
     #[command(flatten)]
     Derived(derived::Derived),
+    #[command(subcommand)]
+    Corpus(corpus::Corpus),
     #[cfg(feature = "local")]
     Ask(ask::Ask),
     #[cfg(feature = "local")]
@@ -77,6 +80,7 @@ pub(crate) fn main(lab: &Lab, arguments: impl IntoIterator<Item = OsString>) -> 
         Command::Report(command) => command.execute(out),
         Command::Export(command) => command.execute(out),
         Command::Derived(command) => command.execute(lab, out),
+        Command::Corpus(command) => command.execute(out),
         #[cfg(feature = "local")]
         Command::Ask(command) => command.execute(out),
         #[cfg(feature = "local")]

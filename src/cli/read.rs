@@ -144,16 +144,19 @@ fn table_by_name() -> impl TypedValueParser<Value = Table> {
 
 impl Export {
     pub fn execute(self, out: &mut dyn Write) -> Result<(), Error> {
-        match Run::open_all(&self.runs)?.as_slice() {
-            [run] => {
-                warn_of_missing_shards(run);
-                Ok(export(run.journal(), self.table, out)?)
-            }
-            runs => Err(Error::Input(format!(
-                "{} and {} are not shards of one study; export them one at a time",
-                runs[0].folder().display(),
-                runs[1].folder().display()
-            ))),
-        }
+        Ok(export(open_one_study(&self.runs)?.journal(), self.table, out)?)
     }
+}
+
+/// One run, from its folder or those of its shards.
+pub(super) fn open_one_study(folders: &[PathBuf]) -> Result<Run, Error> {
+    let mut runs = Run::open_all(folders)?;
+    if let [first, second, ..] = &runs[..] {
+        let (first, second) = (first.folder().display(), second.folder().display());
+        return Err(Error::Input(format!(
+            "{first} and {second} are not shards of one study; export them one at a time"
+        )));
+    }
+    warn_of_missing_shards(&runs[0]);
+    Ok(runs.remove(0))
 }

@@ -1,6 +1,7 @@
 //! What every lab starts with.
 
 mod commons;
+mod corpus;
 
 use commonweal_agents::bayesian::Bayesian;
 use commonweal_agents::human::Human;
@@ -28,6 +29,7 @@ pub(crate) fn add_to(lab: Lab) -> Lab {
         });
     lab = lab.scenario::<Stories>().scenario::<Elicit>().brain("bayesian", Bayesian::script);
     lab = lab.brain("human", |NoSettings {}| Ok(Human::at_terminal()));
+    lab = corpus::add_to(lab);
     for name in Script::STRATEGIES {
         lab = lab.brain(name, |NoSettings {}| Ok(Script::following(name)));
     }

@@ -2,7 +2,7 @@
 
 mod calibrate;
 mod extract;
-mod records;
+pub(crate) mod records;
 mod texts;
 mod truth;
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 const MAX_BYTES: u64 = 256 << 20;
 
-pub(super) struct Record {
+pub(crate) struct Record {
     pub line: u64,
     cells: HashMap<String, String>,
 }
@@ -22,7 +22,7 @@ impl Record {
     }
 }
 
-pub(super) fn read_text(path: &Path) -> Result<String, String> {
+pub(crate) fn read_text(path: &Path) -> Result<String, String> {
     if std::fs::metadata(path).map_err(|error| error.to_string())?.len() > MAX_BYTES {
         return Err(format!("a file of texts may have at most {} MB", MAX_BYTES >> 20));
     }
@@ -33,7 +33,7 @@ pub(super) fn read_text(path: &Path) -> Result<String, String> {
 }
 
 /// A CSV's header is its first row with two of the `known` columns, or else its first row of just one of them.
-pub(super) fn parse(text: &str, known: &[&str]) -> Result<Vec<Record>, String> {
+pub(crate) fn parse(text: &str, known: &[&str]) -> Result<Vec<Record>, String> {
     if text.trim_start().starts_with(['{', '[']) {
         return from_json(text);
     }

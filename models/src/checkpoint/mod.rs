@@ -92,6 +92,11 @@ impl Checkpoint {
         self.config.width
     }
 
+    /// The tokens of raw text, with any that the tokenizer puts before it.
+    pub fn tokenize(&self, text: &str) -> Result<Vec<u32>> {
+        self.tokenizer.encode_raw(text)
+    }
+
     /// The prompt's tokens, and whether they end inside a think block.
     pub(crate) fn encode_prompt(&self, prompt: Prompt, thinking: Option<bool>) -> Result<(Vec<u32>, bool)> {
         let tokenizer = &self.tokenizer;

@@ -1,0 +1,15 @@
+//! Corpus generation, and its offline composer.
+
+use commonweal_agents::script::Script;
+use commonweal_scenarios::corpus::{Composer, Corpus};
+use serde_json::json;
+
+use crate::Lab;
+use crate::lab::NoSettings;
+
+pub(super) fn add_to(lab: Lab) -> Lab {
+    lab.scenario::<Corpus>().brain("composer", |NoSettings {}| {
+        let phrasebook = blake3::hash(Composer::phrasebook().as_bytes()).to_hex();
+        Ok(Script::new("composer", Composer::answer).with_settings(json!({ "phrasebook": phrasebook.as_str() })))
+    })
+}
