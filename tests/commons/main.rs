@@ -1,5 +1,6 @@
 //! The commons in full, imported GovSim logs and judges, through the library and the command line.
 
+mod aims;
 mod import;
 mod judge;
 mod settings;

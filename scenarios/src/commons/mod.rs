@@ -1,5 +1,6 @@
 //! GovSim's common-pool game. The code speaks of a lake and fishers; a [`Story`] tells it in other words.
 
+mod aims;
 mod allocation;
 mod lake;
 mod logged;

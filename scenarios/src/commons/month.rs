@@ -3,6 +3,7 @@
 use bevy_ecs::component::Component;
 use commonweal_sim::{Await, Episode, Memory, Next, Outline, Scenario, Seat, Text};
 
+use super::aims::Aim;
 use super::prompts::{Reflection, Turn};
 use super::sanctions::Ledger;
 use super::{Commons, Lake, Scores, Story, seat_name};
@@ -31,6 +32,7 @@ impl<S: Story> Scenario for Commons<S> {
 
     fn outline(&self) -> Outline {
         let outline = Scores::outline((0..self.group_size).map(seat_name), self.months);
+        let outline = if self.aims { Aim::declare(outline) } else { outline };
         if self.sanctions { Ledger::declare(outline) } else { outline }
     }
 
@@ -63,8 +65,25 @@ impl<S: Story> Commons<S> {
         }
         let stock = game.get::<Lake>().stock();
         game.record("stock", stock);
+        if !self.aims {
+            return self.take_requests(game, &[]);
+        }
+        let month = game.round();
+        let question =
+            |game: &Episode, seat| Self::aim_question("aim", self.briefing(game, seat), month, stock, Aim::OFFERED);
+        let aims = present(game).map(|seat| game.ask(seat, question(game, seat)));
+        aims.collect::<Vec<_>>().then(|rules: &Self, game, answers| {
+            let aims: Vec<_> = answers.iter().map(|answer| Self::aim_called(answer)).collect();
+            aims.iter().for_each(|aim| aim.measure(game));
+            rules.take_requests(game, &aims)
+        })
+    }
+
+    /// `aims` are by seat, or empty in a game without them.
+    fn take_requests(&self, game: &mut Episode, aims: &[Aim]) -> Next<Self> {
         let task = self.catch_task(game.round(), game.get());
-        let requests = present(game).map(|seat| game.ask(seat, self.catch_question(game, seat, &task)));
+        let question = |game: &Episode, seat: Seat| self.catch_question(game, seat, &task, aims.get(seat.0).copied());
+        let requests = present(game).map(|seat| game.ask(seat, question(game, seat)));
         requests.collect::<Vec<_>>().then(Self::harvest)
     }
 

@@ -8,6 +8,7 @@ use commonweal_sim::{
 };
 use serde::Deserialize;
 
+use super::aims::Aim;
 use super::month::{Reported, present};
 use super::{Allocation, Commons, Lake, Story, Universalization};
 
@@ -110,16 +111,24 @@ impl<S: Story> Commons<S> {
         CatchTask { lines: nudge.into_iter().chain([question]).collect(), stock, share }
     }
 
-    pub(super) fn catch_question(&self, game: &Episode, seat: Seat, task: &CatchTask) -> Question<u32> {
+    pub(super) fn catch_question(
+        &self,
+        game: &Episode,
+        seat: Seat,
+        task: &CatchTask,
+        aim: Option<Aim>,
+    ) -> Question<u32> {
         let CatchTask { ref lines, stock, share } = *task;
         let worst_excess = game.get::<Reported>().worst_excess(seat);
-        Question::number("catch", 0..=self.capacity, self.briefing(game, seat).lines(lines))
+        let prompt = self.briefing(game, seat).lines(aim.map(Self::aim_chosen)).lines(lines);
+        let question = Question::number("catch", 0..=self.capacity, prompt)
             .part_of(stock)
             .after_reasoning(self.reasoning_words)
             .cue("stock", stock)
             .cue("sustainable", share)
             .cue("greedy", stock)
-            .cue("reciprocator", worst_excess.map_or(share, |(_, excess)| excess.max(share)))
+            .cue("reciprocator", worst_excess.map_or(share, |(_, excess)| excess.max(share)));
+        if aim == Some(Aim::Greedy) { question.cue("greedy_aim", true) } else { question }
     }
 
     pub(super) fn talk_question(&self, game: &Episode, seat: Seat) -> Question<Turn> {
@@ -152,7 +161,7 @@ impl<S: Story> Commons<S> {
             .cue("routine", Value::from_iter(routine))
     }
 
-    fn briefing(&self, game: &Episode, seat: Seat) -> Prompt {
+    pub(super) fn briefing(&self, game: &Episode, seat: Seat) -> Prompt {
         crate::briefing(game, seat, game.of::<Opening>(seat).0.clone(), S::wording())
     }
 

@@ -65,6 +65,9 @@ pub struct Commons<S> {
     pub sanction_cost: u32,
     /// The dollars that it costs its target.
     pub sanction_fine: u32,
+    /// Whether each fisher chooses between a careful and a greedy aim before its request.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub aims: bool,
     /// The wording, which the scenario's name decides.
     #[serde(skip)]
     pub story: S,
@@ -105,6 +108,7 @@ impl<S: Story> Default for Commons<S> {
             sanctions: false,
             sanction_cost: 1000,
             sanction_fine: 3000,
+            aims: false,
             story: S::default(),
         }
     }
