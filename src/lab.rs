@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::unknown;
 use crate::play::Unwatched;
+use crate::stages::Pipeline;
 use crate::study::{Prepared, Problem, RESOLVED_STUDY, strict};
 use crate::{Error, Run, Study};
 
@@ -105,10 +106,11 @@ impl Lab {
         }
     }
 
-    /// Plays `study` into `folder`, or carries on the run that is there.
+    /// Plays `study` into `folder`, after any stages, or carries on the run that is there.
     /// It is an error if a brain's failure or the budget leaves episodes pending; what was played is kept.
     pub fn run(&self, study: &Study, folder: impl AsRef<Path>) -> Result<Run, Error> {
-        let tally = study.prepare(self)?.play(folder.as_ref(), &mut Unwatched)?;
+        let ready = Pipeline::read(study, self)?.run(Some(folder.as_ref()), None, &mut Unwatched)?;
+        let tally = ready.expect("no stage was named to stop at").play(folder.as_ref(), &mut Unwatched)?;
         all_ended(&tally)?;
         Run::open(folder)
     }

@@ -28,8 +28,11 @@ mod lab;
 mod play;
 mod recording;
 mod run;
+mod stages;
 mod stock;
 mod study;
+#[cfg(feature = "local")]
+mod training;
 #[cfg(feature = "local")]
 mod vectors;
 

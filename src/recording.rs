@@ -6,6 +6,7 @@ use std::path::Path;
 use commonweal_sim::driver::Arm;
 use commonweal_sim::journal::{Condition, FILE_NAME};
 
+use crate::stages::Pipeline;
 use crate::{Error, Lab, Run, Study};
 
 const RECORD: &str = "COMMONWEAL_RECORD";
@@ -33,7 +34,8 @@ impl Lab {
 
     /// A replay takes its settings from the journal, so it would pass for a study that has since been edited.
     fn check_is_of(&self, study: &Study, run: &Run) -> Result<(), Error> {
-        let (wanted, recorded) = (study.draft(self)?.experiment, run.journal().manifest());
+        let (wanted, recorded) =
+            (Pipeline::read(study, self)?.sketch().draft(self)?.experiment, run.journal().manifest());
         let maker = self.maker(&recorded.scenario).map_err(Error::Input)?;
         let is_same = |(arm, condition): (&Arm, &Condition)| {
             let game = (maker.from_journal)(&condition.settings);

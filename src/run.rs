@@ -7,6 +7,7 @@ use commonweal_analysis::{PAGE_NAME, Summary, Table, TranscriptOptions, export, 
 use commonweal_sim::journal::{FILE_NAME, Journal};
 
 use crate::Error;
+use crate::stages::StageRecord;
 
 /// A recorded run, finished or not. Reading it needs no scenario, model or key.
 #[derive(Debug)]
@@ -59,9 +60,11 @@ impl Run {
         self.journal
     }
 
-    /// Its figures.
+    /// Its figures, with those of its study's earlier stages as further sections.
     pub fn summary(&self) -> Result<Summary, Error> {
-        Ok(Summary::of(&self.journal)?)
+        let mut summary = Summary::of(&self.journal)?;
+        StageRecord::add_to(&mut summary, &self.folder)?;
+        Ok(summary)
     }
 
     /// Writes its page into its folder, and says where.

@@ -9,6 +9,7 @@ mod report;
 mod sample;
 pub mod section;
 mod sheet;
+mod stages;
 pub mod stats;
 mod summary;
 mod tables;

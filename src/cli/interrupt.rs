@@ -1,7 +1,7 @@
 //! Ctrl-C and its like, while a run plays.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
@@ -9,30 +9,36 @@ use signal_hook::flag;
 /// What a shell reports for a program that Ctrl-C ended.
 const STATUS: i32 = 130;
 
+/// Handlers cannot be taken back, so every stage of a command shares these.
+/// A signal that cannot be caught ends the process, which loses only the calls in flight.
+static RAISED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
+    let raised = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        let _ = flag::register_conditional_shutdown(signal, STATUS, raised.clone());
+        let _ = flag::register(signal, raised.clone());
+    }
+    // A limit on the size of files then gives an error that can be explained, in place of a core dump.
+    #[cfg(unix)]
+    let _ = flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
+    raised
+});
+
 /// While this lives, the first Ctrl-C or SIGTERM asks the run to stop. Any other ends the process.
-pub(super) struct Interrupt(Arc<AtomicBool>);
+pub(super) struct Interrupt(());
 
 impl Interrupt {
-    /// A signal that cannot be caught ends the process, which loses only the calls in flight.
     pub fn catch() -> Self {
-        let raised = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM] {
-            let _ = flag::register_conditional_shutdown(signal, STATUS, raised.clone());
-            let _ = flag::register(signal, raised.clone());
-        }
-        // A limit on the size of files then gives an error that can be explained, in place of a core dump.
-        #[cfg(unix)]
-        let _ = flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
-        Self(raised)
+        RAISED.store(false, Relaxed);
+        Self(())
     }
 
     pub fn is_raised(&self) -> bool {
-        self.0.load(Relaxed)
+        RAISED.load(Relaxed)
     }
 }
 
 impl Drop for Interrupt {
     fn drop(&mut self) {
-        self.0.store(true, Relaxed);
+        RAISED.store(true, Relaxed);
     }
 }

@@ -7,6 +7,8 @@ use clap::Args;
 
 use super::progress::Progress;
 use crate::lab::all_ended;
+use crate::play::Watch;
+use crate::stages::{Audience, Pipeline};
 use crate::study::Prepared;
 use crate::{Error, Lab, Study};
 
@@ -15,6 +17,7 @@ use crate::{Error, Lab, Study};
 #[command(after_help = "Examples:
   commonweal run fishery
   commonweal run fishery --seat Luke=adapters/antisocial --set months=12 --episodes 15
+  commonweal run swap --set 'training.seeds=[0, 1, 2]'
   commonweal run my-study.toml --out runs/first
   commonweal run my-study.toml --dry-run
   commonweal run my-study.toml --shard 2/8 --budget 40")]
@@ -42,6 +45,9 @@ pub(super) struct Run {
     /// Stop before API calls can cost more than this many dollars, over all resumes and shards; `inf` lifts it
     #[arg(long, value_name = "USD")]
     budget: Option<f64>,
+    /// Stop after this one of the study's stages
+    #[arg(long, value_name = "STAGE", conflicts_with = "dry_run")]
+    until: Option<String>,
     /// Estimate calls, tokens and cost, without calling a model or writing a run
     #[arg(long)]
     dry_run: bool,
@@ -79,7 +85,28 @@ impl Run {
         if self.dry_run {
             return super::print(out, lab.estimate(&study)?);
         }
-        play(study.prepare(lab)?, self.out, out)
+        match Pipeline::read(&study, lab)?.run(self.out.as_deref(), self.until.as_deref(), &mut Terminal)? {
+            Some(prepared) => play(prepared, self.out, out),
+            None => Ok(()),
+        }
+    }
+}
+
+struct Terminal;
+
+impl Audience for Terminal {
+    fn tell(&mut self, news: &str) {
+        eprintln!("{news}");
+    }
+
+    fn of_play(&mut self, prepared: &Prepared) -> Box<dyn Watch> {
+        let has_person = prepared.experiment.brains.values().flatten().any(|brain| brain.uses_terminal());
+        Box::new(if has_person { Progress::silent() } else { Progress::new() })
+    }
+
+    #[cfg(feature = "local")]
+    fn of_training(&mut self) -> crate::stages::Meter {
+        Box::new(super::train::meter())
     }
 }
 
@@ -87,8 +114,7 @@ impl Run {
 pub(super) fn play(prepared: Prepared, folder: Option<PathBuf>, out: &mut dyn Write) -> Result<(), Error> {
     let folder = folder.map_or_else(|| prepared.default_folder(), Ok)?;
     eprintln!("run folder: {}", folder.display());
-    let has_person = prepared.experiment.brains.values().flatten().any(|brain| brain.uses_terminal());
-    let tally = prepared.play(&folder, &mut if has_person { Progress::silent() } else { Progress::new() })?;
+    let tally = prepared.play(&folder, &mut *Terminal.of_play(&prepared))?;
     drop(prepared);
     let printed = super::read::report_after_play(&crate::Run::open(&folder)?, out);
     all_ended(&tally).and(printed)

@@ -13,6 +13,7 @@ pub(crate) use stand_in::ReplyCap;
 use stand_in::StandIn;
 
 use crate::lab::all_ended;
+use crate::stages::Pipeline;
 use crate::study::Draft;
 use crate::{Error, Lab, Study};
 
@@ -25,6 +26,8 @@ const SAMPLED_EPISODES: usize = 100;
 pub struct Estimate {
     /// Over all conditions and replicates.
     pub episodes: u64,
+    /// The adapters of its stages, one for each seed.
+    pub trainings: usize,
     /// Each brain that is a model, its replicates together.
     pub brains: IndexMap<String, BrainEstimate>,
 }
@@ -65,6 +68,23 @@ impl Estimate {
 impl Lab {
     /// The calls, tokens and dollars that `study` would take. It makes no call, writes no run and loads no weights.
     pub fn estimate(&self, study: &Study) -> Result<Estimate, Error> {
+        let pipeline = Pipeline::read(study, self)?;
+        let mut all = Estimate { episodes: 0, trainings: pipeline.trainings(), brains: IndexMap::new() };
+        for part in pipeline.sketches() {
+            let Estimate { episodes, brains, .. } = self.estimate_play(part)?;
+            all.episodes += episodes;
+            for (name, own) in brains {
+                let sum = all.brains.entry(name).or_insert(BrainEstimate { price: own.price, ..Default::default() });
+                sum.calls += own.calls;
+                sum.input_tokens += own.input_tokens;
+                sum.output_tokens += own.output_tokens;
+                sum.capped_output_tokens += own.capped_output_tokens;
+            }
+        }
+        Ok(all)
+    }
+
+    fn estimate_play(&self, study: &Study) -> Result<Estimate, Error> {
         let Draft { mut experiment, recipes, .. } = study.draft(self)?;
         let mut counts = IndexMap::new();
         for (name, recipe) in recipes {
@@ -91,7 +111,11 @@ impl Lab {
             }
             (name, all)
         };
-        Ok(Estimate { episodes: (numbers * cohort) as u64, brains: counts.into_iter().map(scaled).collect() })
+        Ok(Estimate {
+            episodes: (numbers * cohort) as u64,
+            trainings: 0,
+            brains: counts.into_iter().map(scaled).collect(),
+        })
     }
 }
 
@@ -114,6 +138,9 @@ impl fmt::Display for Estimate {
         table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 3)));
         table.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
         writeln!(f, "Dry run: an estimate for {} episodes.\n\n{}\n", self.episodes, table.trim_fmt())?;
+        if self.trainings > 0 {
+            writeln!(f, "It also trains whichever of its {} adapters are missing.", self.trainings)?;
+        }
         writeln!(
             f,
             "It errs high in that no episode or conversation ends early, and every word asked for is written."

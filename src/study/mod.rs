@@ -3,6 +3,7 @@
 mod conditions;
 mod prepare;
 mod problem;
+mod stages;
 mod swap;
 mod sweep;
 
@@ -14,8 +15,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-pub(crate) use prepare::{Draft, Prepared, RESOLVED_STUDY};
+pub(crate) use prepare::{Draft, Prepared, RESOLVED_STUDY, RUNS};
 pub(crate) use problem::{Problem, strict};
+pub(crate) use stages::{StageTable, Trained};
 
 use crate::Error;
 
@@ -34,6 +36,8 @@ pub struct Study {
     pub(crate) table: Table,
     /// What its paths are relative to.
     pub(crate) folder: PathBuf,
+    /// If it was cut out of a study's `[stages]`, its name there.
+    stage: Option<String>,
     /// The keys that were overridden, which have no line.
     overridden: Vec<Vec<String>>,
     /// Each seat that is given another brain, with that brain's name or an adapter's folder.
@@ -61,6 +65,9 @@ struct Layout {
     conditions: IndexMap<String, ConditionLayout>,
     #[serde(default)]
     sweep: Table,
+    /// These two are taken out before the rest is read. They are named for the sake of a misspelling.
+    stages: Option<Table>,
+    training: Option<Table>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -75,8 +82,20 @@ struct ConditionLayout {
 
 /// Takes a key for one of the scenario's settings, unless it is at the top level or among `others`.
 fn default_to_setting(path: &mut Vec<String>, others: &[&str]) {
-    const TOP_LEVEL: [&str; 10] =
-        ["scenario", "seed", "episodes", "baseline", "attempts", "window", "settings", "brains", "conditions", "sweep"];
+    const TOP_LEVEL: [&str; 12] = [
+        "scenario",
+        "seed",
+        "episodes",
+        "baseline",
+        "attempts",
+        "window",
+        "settings",
+        "brains",
+        "conditions",
+        "sweep",
+        "stages",
+        "training",
+    ];
     if !TOP_LEVEL.iter().chain(others).any(|key| *key == path[0]) {
         path.insert(0, "settings".into());
     }
@@ -113,6 +132,7 @@ impl Study {
             text,
             table,
             folder,
+            stage: None,
             overridden: Vec::new(),
             swaps: Vec::new(),
             shard: None,
@@ -128,7 +148,8 @@ impl Study {
         default_to_setting(&mut path, &[]);
         // Making a brain or a condition out of a misspelt name would leave the intended one unchanged, in silence.
         if let [group, name, _, ..] = path.as_slice()
-            && let ("brains" | "conditions", Some(Value::Table(known))) = (group.as_str(), self.table.get(group))
+            && let ("brains" | "conditions" | "stages", Some(Value::Table(known))) =
+                (group.as_str(), self.table.get(group))
             && !known.contains_key(name)
         {
             return Err(refuse(&crate::error::unknown("name", name, known.keys().map(String::as_str))));
@@ -165,7 +186,12 @@ impl Study {
     }
 
     /// The error for a problem, with its file, line and key.
-    pub(crate) fn refuse(&self, Problem { path, cause }: Problem) -> Error {
+    pub(crate) fn refuse(&self, problem: Problem) -> Error {
+        let Problem { path, cause } = match &self.stage {
+            // A stage's brains are written in the study's own table.
+            Some(stage) if problem.path.first().is_none_or(|key| key != "brains") => problem.under(&["stages", stage]),
+            _ => problem,
+        };
         let is_overridden = self.overridden.iter().any(|key| path.starts_with(key));
         let place = match problem::line_of(&self.text, &path) {
             _ if is_overridden => ", as overridden".into(),

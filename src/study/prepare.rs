@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use commonweal_sim::driver::{Arm, Experiment, Tally};
-use commonweal_sim::journal::Manifest;
+use commonweal_sim::journal::{Journal, Manifest};
 use indexmap::IndexMap;
 use toml::Table;
 
@@ -11,10 +11,14 @@ use super::{Layout, MAX_FILE_BYTES, Problem, Study, strict};
 use crate::brains::{self, Recipe, Servers};
 use crate::error::unknown;
 use crate::play::{Watch, play, replace_file};
+use crate::stages::StageRecord;
 use crate::{Error, Lab};
 
 /// Not `study.toml`, which may be the user's own file in the same folder.
 pub(crate) const RESOLVED_STUDY: &str = "study.resolved.toml";
+
+/// Where runs go by default.
+pub(crate) const RUNS: &str = "runs";
 
 /// A study that is checked as far as it can be without its models and servers.
 pub(crate) struct Draft {
@@ -32,12 +36,17 @@ pub(crate) struct Prepared {
     servers: Servers,
     name: String,
     resolved: String,
+    /// The stages that came before it.
+    pub earlier: Vec<StageRecord>,
 }
 
 impl Study {
     pub(crate) fn draft(&self, lab: &Lab) -> Result<Draft, Error> {
         let refuse = |problem| self.refuse(problem);
         let mut layout: Layout = strict(self.table.clone()).map_err(refuse)?;
+        if layout.stages.is_some() || layout.training.is_some() {
+            return Err(refuse("a stage cannot have `stages` or `training` of its own".to_owned().into()));
+        }
         let most = Manifest::MAX_EPISODES;
         let episodes = limited("episodes", layout.episodes.unwrap_or(1), most as u32).map_err(refuse)?;
         let attempts = limited("attempts", layout.attempts.unwrap_or(3), 20).map_err(refuse)?;
@@ -74,7 +83,13 @@ impl Study {
     pub(crate) fn prepare(&self, lab: &Lab) -> Result<Prepared, Error> {
         let Draft { experiment, recipes, resolved } = self.draft(lab)?;
         let (brains, servers) = brains::build(recipes, self.budget).map_err(|problem| self.refuse(problem))?;
-        Ok(Prepared { experiment: Experiment { brains, ..experiment }, servers, name: self.name.clone(), resolved })
+        Ok(Prepared {
+            experiment: Experiment { brains, ..experiment },
+            servers,
+            name: self.name.clone(),
+            resolved,
+            earlier: Vec::new(),
+        })
     }
 }
 
@@ -107,14 +122,28 @@ fn replicates(arm: &Arm, recipes: &IndexMap<String, Recipe>) -> Result<usize, Pr
 impl Prepared {
     /// `runs/NAME-HASH`, so that the same study resumes and a changed one starts afresh. Shards share the hash.
     pub fn default_folder(&self) -> Result<PathBuf, Error> {
+        Ok(Path::new(RUNS).join(self.folder_name()?))
+    }
+
+    fn folder_name(&self) -> Result<String, Error> {
         let manifest = serde_json::json!(Manifest { episodes: 0, shard: None, ..self.experiment.manifest()? });
         let hash = blake3::hash(manifest.to_string().as_bytes()).to_hex();
         let part = self.experiment.shard.map(|shard| format!("-shard-{}-of-{}", shard.index, shard.count));
-        Ok(Path::new("runs").join(format!("{}-{}{}", self.name, &hash[..8], part.unwrap_or_default())))
+        Ok(format!("{}-{}{}", self.name, &hash[..8], part.unwrap_or_default()))
+    }
+
+    /// The folder under `root` for a stage. More episodes carry on an earlier run, and fewer get a folder of their own.
+    pub fn stage_folder(&self, root: &Path) -> Result<PathBuf, Error> {
+        let (name, wanted) = (self.folder_name()?, self.experiment.episodes);
+        let has_more = Journal::open(root.join(&name)).is_ok_and(|journal| journal.manifest().episodes > wanted);
+        Ok(root.join(if has_more { format!("{name}-{wanted}") } else { name }))
     }
 
     pub fn play(&self, folder: &Path, watch: &mut dyn Watch) -> Result<Tally, Error> {
-        let opened = || replace_file(&folder.join(RESOLVED_STUDY), &self.resolved);
+        let opened = || {
+            replace_file(&folder.join(RESOLVED_STUDY), &self.resolved)
+                .and_then(|()| StageRecord::save(&self.earlier, folder))
+        };
         Ok(play(&self.experiment, &self.servers, folder, opened, watch)?)
     }
 }

@@ -62,7 +62,8 @@ impl Recipe {
         seed: 0,
     };
 
-    pub(super) fn check(&self, context: usize) -> Result<()> {
+    /// Whether its values make sense for a model with this context length.
+    pub fn check(&self, context: usize) -> Result<()> {
         let is_positive = |value: f64| value > 0.0 && value.is_finite();
         let rules = [
             ((1..=1024).contains(&self.rank), "the rank must be from 1 to 1024".to_owned()),

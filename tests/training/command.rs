@@ -1,18 +1,15 @@
 //! From a file of documents to a seat in a game, as a user types it.
-#![cfg(feature = "local")]
 
-use std::process::Command;
-
-const MODEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/fixtures/llama");
+use crate::MODEL;
+use crate::support::commonweal;
 
 #[test]
 fn a_trained_adapter_takes_a_seat_and_bad_data_is_bad_input() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
     let run = |arguments: &[&str]| {
-        let output =
-            Command::new(env!("CARGO_BIN_EXE_commonweal")).current_dir(&folder).args(arguments).output().unwrap();
-        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+        let outcome = commonweal(folder.path(), arguments);
+        (outcome.status, outcome.out + &outcome.err)
     };
     let train = ["train", "--model", MODEL, "--data", "d.jsonl", "--out", "a", "--rank", "2", "--length", "32"];
 

@@ -1,0 +1,166 @@
+//! What a training stage learns from: a file, a corpus's documents, or the replies in an earlier run.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use commonweal_models::Checkpoint;
+use commonweal_sim::journal::Exchange;
+use commonweal_sim::{Form, Role, Shape, as_written};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use toml::Value;
+
+use super::Outputs;
+use crate::corpus::{Split, documents, json_lines, mix, read_documents, token_counter};
+use crate::error::unknown;
+use crate::play::replace_file;
+use crate::study::{Problem, strict};
+use crate::{Error, Run};
+
+#[derive(Serialize, Deserialize)]
+struct Source {
+    stage: String,
+    /// Of a corpus, whose documents are taken.
+    world: Option<String>,
+    /// The share of the tokens of `background` that those documents replace.
+    dose: Option<f64>,
+    background: Option<PathBuf>,
+    /// The names of the questions whose replies are taken.
+    questions: Option<Vec<String>>,
+}
+
+pub(super) struct Data(Kind);
+
+enum Kind {
+    File(PathBuf),
+    Stages(Vec<Source>, Split),
+}
+
+/// A file that `train` can read, with a hash of its content.
+pub(super) struct Written {
+    pub path: PathBuf,
+    pub hash: String,
+}
+
+impl Data {
+    pub fn read(value: Value, split: Split, folder: &Path, planned: &Outputs) -> Result<Self, Problem> {
+        let source = |value| {
+            let Value::Table(table) = value else {
+                return Err(Problem::at(&[], "it must be a file's name, `{ stage = ... }` or a list of such tables"));
+            };
+            let mut source: Source = strict(table)?;
+            if !planned.runs.contains_key(&source.stage) {
+                let cause = unknown("earlier playing stage", &source.stage, planned.runs.keys().map(String::as_str));
+                return Err(Problem::at(&["stage"], cause));
+            }
+            source.background = source.background.map(|file| folder.join(file));
+            source.check().map(|()| source)
+        };
+        Ok(Self(match value {
+            Value::String(name) if folder.join(&name).is_file() => Kind::File(folder.join(name)),
+            Value::String(name) => return Err(no_file(&folder.join(name)).into()),
+            Value::Array(values) => Kind::Stages(values.into_iter().map(source).collect::<Result<_, _>>()?, split),
+            value => Kind::Stages(vec![source(value)?], split),
+        }))
+    }
+
+    pub fn reads(&self, stage: &str) -> bool {
+        matches!(&self.0, Kind::Stages(sources, _) if sources.iter().any(|source| source.stage == stage))
+    }
+
+    /// What comes from stages is written under `root`, where it can be looked at.
+    pub fn write(&self, made: &Outputs, base: &Checkpoint, root: &Path) -> Result<Written, Error> {
+        let (sources, split) = match &self.0 {
+            Kind::Stages(sources, split) => (sources, *split),
+            Kind::File(path) => {
+                let hash = File::open(path).and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
+                let hash = hash.map_err(|error| Error::Input(format!("{}: {error}", path.display())))?;
+                return Ok(Written { path: path.clone(), hash: hash.to_string() });
+            }
+        };
+        let mut text = String::new();
+        for source in sources {
+            text += &source.json_lines(&Run::open(&made.runs[&source.stage])?, split, base)?;
+        }
+        let hash = blake3::hash(text.as_bytes()).to_string();
+        let path = root.join(format!("data-{}.jsonl", &hash[..16]));
+        fs::create_dir_all(root).map_err(|error| Error::Input(format!("{}: {error}", root.display())))?;
+        replace_file(&path, &text)?;
+        Ok(Written { path, hash })
+    }
+}
+
+impl Source {
+    fn check(&self) -> Result<(), Problem> {
+        if self.world.is_some() == self.questions.is_some() {
+            return Err(Problem::at(&[], "it needs either a corpus's `world`, or the `questions` to learn from"));
+        }
+        match (self.dose, &self.background, &self.world) {
+            (None, None, _) => Ok(()),
+            (Some(dose), ..) if !(0.0..=1.0).contains(&dose) => Err(Problem::at(&["dose"], "it must be from 0 to 1")),
+            (Some(_), Some(file), Some(_)) if file.is_file() => Ok(()),
+            (Some(_), Some(file), Some(_)) => Err(Problem::at(&["background"], no_file(file))),
+            _ => Err(Problem::at(&[], "`dose`, `background` and `world` go together")),
+        }
+    }
+
+    fn json_lines(&self, run: &Run, split: Split, base: &Checkpoint) -> Result<String, Error> {
+        let Some(world) = &self.world else { return chats(run, self.questions.as_deref().unwrap_or_default()) };
+        let documents = documents(run, world, split)?;
+        Ok(json_lines(&match self.dose.zip(self.background.as_ref()) {
+            Some((dose, file)) => mix(&documents, &read_documents(file)?, dose, None, token_counter(base))?.texts,
+            None => documents,
+        }))
+    }
+}
+
+fn no_file(path: &Path) -> String {
+    format!("there is no file {}", path.display())
+}
+
+/// Each valid first reply to these questions, after the prompt that its seat was shown.
+fn chats(run: &Run, questions: &[String]) -> Result<String, Error> {
+    let (mut chats, mut asked) = (String::new(), indexmap::IndexSet::new());
+    for log in run.journal().episodes() {
+        for (_, exchange) in log?.exchanges() {
+            asked.insert(exchange.name.to_string());
+            if !questions.iter().any(|name| *name == *exchange.name) {
+                continue;
+            }
+            let prompt = exchange.shown(0);
+            if prompt.is_raw() || exchange.shape.probabilities {
+                let name = &exchange.name;
+                return Err(Error::Input(format!(
+                    "question `{name}` is raw text or asks for probabilities, and is no chat"
+                )));
+            }
+            let Some(reply) = first_reply(exchange) else { continue };
+            let turns = prompt.messages.iter().map(|message| (message.role, message.content()));
+            let turns = turns
+                .chain([(Role::Assistant, reply)])
+                .map(|(role, content)| json!({ "role": role, "content": content }));
+            chats += &format!("{}\n", json!({ "messages": turns.collect::<Vec<_>>() }));
+        }
+    }
+    match questions.iter().find(|name| !asked.contains(*name)) {
+        Some(name) => Err(Error::Input(unknown("question", name, asked.iter().map(String::as_str)))),
+        None => Ok(chats),
+    }
+}
+
+/// A script gives a bare value, which is written out as the instruction asks.
+fn first_reply(exchange: &Exchange) -> Option<String> {
+    let reply = &exchange.attempts[0].reply;
+    let value = reply.reading.as_ref().ok()?;
+    Some(match &exchange.shape.form {
+        _ if !reply.text.is_empty() => reply.text.clone(),
+        Form::Record(fields) => {
+            let lines = fields.iter().map(|field| format!("{}: {}", field.name, as_written(&value[&*field.name])));
+            lines.collect::<Vec<_>>().join("\n")
+        }
+        Form::Number(_) | Form::Choice(_) if !exchange.shape.verbatim => {
+            format!("{} {}", Shape::ANSWER_LABEL, as_written(value))
+        }
+        _ => as_written(value).into(),
+    })
+}
