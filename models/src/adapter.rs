@@ -6,10 +6,12 @@ use std::path::Path;
 use regex::Regex;
 use serde_json::Value;
 
+use crate::Device;
 use crate::checkpoint::hub::HubName;
 use crate::checkpoint::layout::{BlockLayout, Projection};
 use crate::checkpoint::{Checkpoint, Json, Tensors, hash_files};
 use crate::decoder::LowRank;
+use crate::device::Changes;
 use crate::error::{Error, Result};
 use crate::kernel::{Format, Panels};
 
@@ -48,8 +50,11 @@ const UNDERSTOOD: &[&str] = &[
 pub struct Adapter {
     hash: String,
     pub(crate) base_hash: String,
-    /// For each block, the change to each of its four products.
+    pub(crate) device: Device,
+    /// On the CPU: for each block, the change to each of its four products.
     pub(crate) blocks: Vec<Vec<Option<LowRank>>>,
+    /// On any other device.
+    pub(crate) on_device: Changes,
 }
 
 impl Adapter {
@@ -58,8 +63,20 @@ impl Adapter {
     pub fn load(folder: &Path, base: &Checkpoint) -> Result<Self> {
         let block =
             |(layout, modules): (&BlockLayout, Vec<_>)| layout.projections.iter().zip(modules).map(fuse).collect();
-        let blocks = base.layout.blocks.iter().zip(read_modules(folder, base)?).map(block).collect::<Result<_>>()?;
-        Ok(Self { hash: hash_files(folder, [CONFIG, WEIGHTS])?, base_hash: base.content_hash().to_owned(), blocks })
+        let (modules, device) = (read_modules(folder, base)?, base.device());
+        let (blocks, on_device) = match device {
+            Device::Cpu => {
+                (base.layout.blocks.iter().zip(modules).map(block).collect::<Result<_>>()?, Changes::default())
+            }
+            _ => {
+                let values = modules.iter().flatten().flatten().map(|module| module.a.len() + module.b.len());
+                device
+                    .spare_after(&format!("the adapter in {}", folder.display()), 4 * values.sum::<usize>() as u64)?;
+                (Vec::new(), Changes::upload(&modules, &device.open()?)?)
+            }
+        };
+        let (hash, base_hash) = (hash_files(folder, [CONFIG, WEIGHTS])?, base.content_hash().to_owned());
+        Ok(Self { hash, base_hash, device, blocks, on_device })
     }
 
     /// BLAKE3, in hex, over the config and the weights.

@@ -26,6 +26,14 @@ pub enum Error {
         /// What went wrong.
         cause: String,
     },
+    /// A device is unknown or cannot be used.
+    #[error("device `{name}`: {cause}")]
+    Device {
+        /// The device as it was named.
+        name: String,
+        /// What went wrong.
+        cause: String,
+    },
     /// Something does not fit in memory.
     #[error("{what} needs {} of memory, but {} is available", size(*needed), size(*available))]
     Memory {

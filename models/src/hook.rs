@@ -19,6 +19,11 @@ pub trait Hook: Send + Sync {
         0..0
     }
 
+    /// Whether it reads or changes this block's output. On a GPU, only such outputs are copied out and shown.
+    fn acts_on(&self, _layer: usize) -> bool {
+        true
+    }
+
     /// Whether what it does to a row depends on [`BlockOutput::prompt_tokens`].
     fn depends_on_prompt_length(&self) -> bool {
         false

@@ -1,8 +1,9 @@
 //! Local language models: one decoder on candle, with LoRA adapters, hooks and continuous batching.
 //!
 //! [`Checkpoint::locate`] finds and checks a model, [`Engine::start`] loads it, and each [`Job`] gives the engine a
-//! prompt and a program of [`Segment`]s to write or to score. On one machine a job's result is bit-identical whether
-//! it runs alone or in a batch, cold or cached.
+//! prompt and a program of [`Segment`]s to write or to score. On one machine's CPU a job's result is bit-identical
+//! whether it runs alone or in a batch, cold or cached. With the `cuda` or `metal` feature, models run on a GPU: see
+//! [`Device`].
 //!
 //! ```
 //! use commonweal_models::{Checkpoint, Engine, Job, Piece, Prompt, Segment};
@@ -18,6 +19,7 @@
 mod adapter;
 mod checkpoint;
 mod decoder;
+mod device;
 mod engine;
 mod error;
 mod hook;
@@ -29,6 +31,7 @@ pub mod train;
 
 pub use adapter::Adapter;
 pub use checkpoint::Checkpoint;
+pub use device::Device;
 pub use engine::{Engine, Options, Work};
 pub use error::Error;
 pub use hook::{BlockOutput, Hook};

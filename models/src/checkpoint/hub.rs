@@ -9,6 +9,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::{
     CONFIG, INDEX, Json, OPTIONAL_FILES, TOKENIZER, WEIGHTS, config::Config, layout::Layout, shard_names, spare_memory,
 };
+use crate::Device;
 use crate::error::{Error, Result};
 use crate::kernel::Format;
 
@@ -33,14 +34,14 @@ impl HubName {
     }
 
     /// The folder that holds the model. Files in the cache are used without asking the hub.
-    pub fn download(&self) -> Result<PathBuf> {
+    pub fn download(&self, device: Device) -> Result<PathBuf> {
         let client = HFClientSync::new().map_err(|e| self.error(e))?;
         let config = self.fetch(&client, self.revision.as_deref().unwrap_or("main"), CONFIG);
         let config = config.map_err(|e| self.error(e))?;
         // Before gigabytes are fetched for a model that would be refused.
         let layout = Layout::new(&Config::parse(&Json::read(&config)?)?, false);
         let folder = config.parent().unwrap_or(&config).to_owned();
-        spare_memory(&folder, &layout, Format::Bf16)?;
+        spare_memory(&folder, &layout, Format::Bf16, device)?;
         // The folder is named after the commit, which keeps all files to one revision.
         let commit = folder.file_name().unwrap_or_default().to_string_lossy();
         let fetch = |file: &str| self.fetch(&client, &commit, file);

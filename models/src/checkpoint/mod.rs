@@ -13,7 +13,7 @@ use std::sync::Arc;
 use crate::error::{Error, Result};
 use crate::kernel::Format;
 use crate::text::{ChatTemplate, Tokenizer};
-use crate::{Message, Prompt};
+use crate::{Device, Message, Prompt};
 use config::Config;
 use hub::HubName;
 pub(crate) use json::Json;
@@ -31,14 +31,12 @@ const OPTIONAL_FILES: [&str; 4] = [GENERATION_CONFIG, TOKENIZER_CONFIG, SPECIAL_
 const WEIGHTS: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";
 
-/// Memory for activations, logits and the tokenizer.
-const WORKING_BYTES: u64 = 200_000_000;
-
 /// A model on disk that has passed every check that needs no weights.
 #[derive(Clone)]
 pub struct Checkpoint {
     folder: PathBuf,
     hash: String,
+    device: Device,
     pub(crate) hub_name: Option<HubName>,
     pub(crate) config: Config,
     pub(crate) layout: Layout,
@@ -51,15 +49,27 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     /// Opens a folder, or `owner/name[@revision]` on the hub, which is downloaded unless it is cached.
+    /// It is for the device that [`Device::chosen`] gives.
     pub fn locate(name_or_folder: &str) -> Result<Self> {
+        Self::locate_on(name_or_folder, Device::chosen()?)
+    }
+
+    /// As [`Self::locate`]. The engines, adapters and trainings that are made from it use `device`.
+    pub fn locate_on(name_or_folder: &str, device: Device) -> Result<Self> {
+        device.open()?;
         if Path::new(name_or_folder).is_dir() {
-            return Self::open(name_or_folder.into(), None);
+            return Self::open(name_or_folder.into(), None, device);
         }
         let name = HubName::parse(name_or_folder).ok_or_else(|| Error::Locate {
             name: name_or_folder.to_owned(),
             cause: "this is neither a folder nor a hub name of the form owner/name[@revision]".into(),
         })?;
-        Self::open(name.download()?, Some(name))
+        Self::open(name.download(device)?, Some(name), device)
+    }
+
+    /// Where it runs and trains.
+    pub fn device(&self) -> Device {
+        self.device
     }
 
     /// BLAKE3, in hex, over the weights, configs, tokenizer and chat template.
@@ -115,14 +125,14 @@ impl Checkpoint {
         }
     }
 
-    fn open(folder: PathBuf, hub_name: Option<HubName>) -> Result<Self> {
+    fn open(folder: PathBuf, hub_name: Option<HubName>, device: Device) -> Result<Self> {
         let config_file = Json::read(&folder.join(CONFIG))?;
         let config = Config::parse(&config_file)?;
         let shards = shard_names(&folder)?;
         let tensors = Tensors::open(&folder, &shards)?;
         let layout = Layout::new(&config, tensors.stored.contains_key("lm_head.weight"));
         let format = narrowest_format(&tensors);
-        spare_memory(&folder, &layout, format)?;
+        spare_memory(&folder, &layout, format, device)?;
         check_tensors(&tensors, &layout)?;
 
         let mut tokenizer_config = Json::read_optional(&folder.join(TOKENIZER_CONFIG))?;
@@ -137,7 +147,7 @@ impl Checkpoint {
         let optional = OPTIONAL_FILES.into_iter().filter(|file| folder.join(file).exists());
         let files = [CONFIG, TOKENIZER].into_iter().chain(optional).chain(shards.iter().map(String::as_str));
         let hash = hash_files(&folder, files)?;
-        Ok(Self { folder, hash, hub_name, config, layout, tensors, format, tokenizer, template })
+        Ok(Self { folder, hash, device, hub_name, config, layout, tensors, format, tokenizer, template })
     }
 }
 
@@ -188,16 +198,8 @@ fn check_tensors(tensors: &Tensors, layout: &Layout) -> Result<()> {
 }
 
 /// The bytes that stay free once the model is loaded. Refuses a model that does not fit.
-pub(crate) fn spare_memory(folder: &Path, layout: &Layout, format: Format) -> Result<u64> {
-    let words: usize = layout.projections().map(|product| format.lines(product.inputs) * product.columns()).sum();
-    let needed = 4 * words as u64 + WORKING_BYTES;
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    // A container's file cache can be reclaimed, so only its resident memory counts against its limit.
-    let in_container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    let available = system.available_memory().min(in_container);
-    let what = format!("the model in {}", folder.display());
-    available.checked_sub(needed).ok_or(Error::Memory { what, needed, available })
+pub(crate) fn spare_memory(folder: &Path, layout: &Layout, format: Format, device: Device) -> Result<u64> {
+    device.spare_after(&format!("the model in {}", folder.display()), device.model_bytes(layout, format))
 }
 
 /// One hash over the names and contents of files.

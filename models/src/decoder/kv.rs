@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::checkpoint::config::Config;
+use crate::device::{Place, Places};
 use crate::error::Result;
 use crate::kernel::{Format, PANEL, Words, pair};
 
@@ -76,25 +77,37 @@ pub struct PagePool {
     shape: PageShape,
     spare: Mutex<Vec<Words>>,
     in_use: AtomicUsize,
+    /// Set where the pages are in a device's memory.
+    places: Option<Arc<Places>>,
 }
 
 pub struct Page {
-    /// `None` only while the page is dropped.
+    /// `None` on a device, and while the page is dropped.
     words: Option<Words>,
+    pub place: Option<Place>,
     pool: Arc<PagePool>,
 }
 
 impl PagePool {
     pub fn new(shape: PageShape) -> Arc<Self> {
-        Arc::new(Self { shape, spare: Mutex::default(), in_use: AtomicUsize::new(0) })
+        Arc::new(Self { shape, spare: Mutex::default(), in_use: AtomicUsize::new(0), places: None })
+    }
+
+    pub fn on_device(shape: PageShape, places: Arc<Places>) -> Arc<Self> {
+        Arc::new(Self { shape, spare: Mutex::default(), in_use: AtomicUsize::new(0), places: Some(places) })
     }
 
     pub fn in_use(&self) -> usize {
         self.in_use.load(Ordering::Relaxed)
     }
 
-    /// A page of zeros, or a copy of `original`.
+    /// An empty page, or a copy of `original`.
     pub fn take(self: &Arc<Self>, original: Option<&Page>) -> Result<Page> {
+        if let Some(places) = &self.places {
+            let place = places.take(original.and_then(|page| page.place.as_ref()))?;
+            self.in_use.fetch_add(1, Ordering::Relaxed);
+            return Ok(Page { words: None, place: Some(place), pool: Arc::clone(self) });
+        }
         let spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner).pop();
         let used_before = spare.is_some();
         let mut words = spare.map_or_else(|| Words::zeroed(self.shape.len), Ok)?;
@@ -105,7 +118,7 @@ impl PagePool {
             None => {}
         }
         self.in_use.fetch_add(1, Ordering::Relaxed);
-        Ok(Page { words: Some(words), pool: Arc::clone(self) })
+        Ok(Page { words: Some(words), place: None, pool: Arc::clone(self) })
     }
 }
 

@@ -7,6 +7,7 @@ mod linear;
 mod norm;
 mod op;
 mod rope;
+mod wiring;
 
 use std::ops::Range;
 
@@ -14,14 +15,13 @@ use candle_core::{Device, Tensor};
 use rayon::prelude::*;
 
 use crate::checkpoint::Checkpoint;
-use crate::checkpoint::config::{Config, Wiring};
+use crate::checkpoint::config::Config;
 use crate::checkpoint::layout::{BlockLayout, NormName, Projection};
 use crate::error::{Result, contain};
 use crate::hook::BlockOutput;
 use crate::kernel::{Format, Kernel};
 pub use attention::Attention;
-use batch::spans;
-pub use batch::{Row, Run};
+pub use batch::{Row, Run, spans};
 pub use kv::{PAGE, Page, PagePool, PageShape};
 use linear::Adapted;
 pub use linear::{Linear, LowRank};
@@ -134,10 +134,8 @@ impl Decoder {
 impl Block {
     /// Attention's input, and the queries, keys and values that come of it.
     fn project(&self, stream: &Tensor, attention: &Attention<'_>, runs: &[Run<'_>]) -> Result<(Tensor, Tensor)> {
-        let input = match attention.config.wiring {
-            Wiring::PreNorm | Wiring::Parallel => self.norms[0].forward(stream, None)?,
-            Wiring::PostNorm => stream.clone(),
-        };
+        let norm = |index: usize, input: &Tensor, residual: Option<&Tensor>| self.norms[index].forward(input, residual);
+        let input = attention.config.wiring.attention_input(stream, norm)?;
         let qkv = self.products[QKV].forward(&input, &adapted_rows(runs, attention.layer, QKV), None)?;
         Ok((input, self.normalise_qk(qkv, attention.config)?))
     }
@@ -157,17 +155,8 @@ impl Block {
         let attend = |residual: Option<&Tensor>| product(ATTENTION_OUT, &attention.attend(qkv, runs)?, residual);
         let mlp =
             |input: &Tensor, residual: Option<&Tensor>| product(MLP_OUT, &product(MLP_IN, input, None)?, residual);
-        match attention.config.wiring {
-            Wiring::PreNorm => {
-                let stream = attend(Some(stream))?;
-                mlp(&self.norms[1].forward(&stream, None)?, Some(&stream))
-            }
-            Wiring::PostNorm => {
-                let stream = self.norms[0].forward(&attend(None)?, Some(stream))?;
-                self.norms[1].forward(&mlp(&stream, None)?, Some(&stream))
-            }
-            Wiring::Parallel => mlp(input, Some(&attend(Some(stream))?)),
-        }
+        let norm = |index: usize, input: &Tensor, residual: Option<&Tensor>| self.norms[index].forward(input, residual);
+        attention.config.wiring.finish(stream, input, norm, attend, mlp)
     }
 
     fn normalise_qk(&self, qkv: Tensor, config: &Config) -> Result<Tensor> {
@@ -206,7 +195,7 @@ fn adapted_rows<'a>(runs: &[Run<'a>], layer: usize, product: usize) -> Vec<Adapt
     adapted
 }
 
-fn run_hooks(stream: Tensor, layer: usize, runs: &mut [Run<'_>]) -> Result<Tensor> {
+pub fn run_hooks(stream: Tensor, layer: usize, runs: &mut [Run<'_>]) -> Result<Tensor> {
     let (width, spans) = (stream.dim(1)?, spans(runs));
     let mut values = with_values(&stream, <[f32]>::to_vec)?;
     for (run, span) in runs.iter_mut().zip(spans).filter(|(run, _)| run.failure.is_none()) {

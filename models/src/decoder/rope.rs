@@ -16,9 +16,9 @@ pub struct Rope {
 
 /// The cosines, then the sines, of each row of a batch.
 pub struct Rotations {
-    table: Vec<f32>,
-    pairs: usize,
-    interleaved: bool,
+    pub table: Vec<f32>,
+    pub pairs: usize,
+    pub interleaved: bool,
 }
 
 impl Rope {

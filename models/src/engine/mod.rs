@@ -1,5 +1,6 @@
 //! The batching thread, and the handle through which jobs reach it.
 
+mod backend;
 mod context;
 mod free;
 mod pick;
@@ -15,22 +16,18 @@ use std::thread::JoinHandle;
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
 
-use crate::checkpoint::spare_memory;
-use crate::decoder::Decoder;
 use crate::error::{Error, Result, contain};
-use crate::kernel::{Format, Kernel};
+use crate::kernel::Kernel;
 use crate::{Checkpoint, Completion, Instructions, Job};
+use backend::Backend;
 use scheduler::Scheduler;
-
-/// The default cap on the cache is this, or 512 pages where that is more, but at most half of the free memory.
-const CACHE_BYTES: u64 = 4 << 30;
 
 /// How an engine uses the machine.
 #[derive(Clone, Debug)]
 pub struct Options {
     /// By default `RAYON_NUM_THREADS`, or else one for each processor. It does not affect results.
     pub threads: Option<usize>,
-    /// The cap on the keys and values of running jobs and cached prefixes together. It does not affect results.
+    /// The cap on the keys and values of running jobs and cached prefixes together. On the CPU it does not affect results.
     pub cache_bytes: Option<u64>,
     /// By default the fastest that the processor has.
     pub instructions: Option<Instructions>,
@@ -71,7 +68,7 @@ pub struct Engine {
 /// What jobs share.
 struct Model {
     checkpoint: Checkpoint,
-    decoder: Decoder,
+    decoder: Backend,
     thinking_tokens: usize,
 }
 
@@ -92,16 +89,12 @@ impl Engine {
         let instructions = options.instructions.unwrap_or_else(|| Instructions::available()[0]);
         let kernel = Kernel::new(instructions)
             .ok_or_else(|| Error::engine(format!("this processor does not have {instructions:?}")))?;
-        let format = if options.full_precision { Format::F32 } else { checkpoint.format };
-        let spare = spare_memory(checkpoint.folder(), &checkpoint.layout, format)?;
         let threads = rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0));
         let threads = threads.thread_name(|index| format!("model-{index}")).build().map_err(Error::engine)?;
-        let decoder = threads.install(|| Decoder::load(checkpoint, format, kernel))?;
+        let decoder = threads.install(|| Backend::load(checkpoint, options, kernel))?;
 
-        let cache_bytes =
-            options.cache_bytes.unwrap_or(CACHE_BYTES.max(512 * decoder.page_shape.bytes()).min(spare / 2));
         let model = Model { checkpoint: checkpoint.clone(), decoder, thinking_tokens: options.thinking_tokens };
-        let scheduler = Scheduler::new(model, cache_bytes);
+        let scheduler = Scheduler::new(model);
         let (sender, receiver) = crossbeam_channel::unbounded();
         let work = Arc::<Mutex<Work>>::default();
         let shared = Arc::clone(&work);

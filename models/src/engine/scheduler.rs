@@ -49,12 +49,11 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(model: Model, cache_bytes: u64) -> Self {
-        let shape = model.decoder.page_shape;
+    pub fn new(model: Model) -> Self {
         Self {
+            pool: Arc::clone(&model.decoder.pool),
+            capacity: model.decoder.capacity,
             model,
-            pool: PagePool::new(shape),
-            capacity: usize::try_from(cache_bytes / shape.bytes()).unwrap_or(usize::MAX),
             cache: PrefixCache::default(),
             waiting: VecDeque::new(),
             active: Vec::new(),
@@ -103,7 +102,7 @@ impl Scheduler {
 
     fn prepare(&self, job: Job) -> Result<Task> {
         let task = Task::new(job, &self.model)?;
-        let bytes = |pages: usize| pages as u64 * self.model.decoder.page_shape.bytes();
+        let bytes = |pages: usize| pages as u64 * self.model.decoder.page_bytes;
         // One more, for the copy of a shared page that it writes to.
         if task.most_pages + 1 > self.capacity {
             let what = format!("the cache for a job of up to {} tokens", task.most_pages * PAGE);
@@ -114,7 +113,7 @@ impl Scheduler {
 
     /// Gives every active job a row, then spends the rest of the step on the oldest jobs and on new ones.
     fn plan(&mut self) {
-        let mut budget = STEP_ROWS - self.active.len();
+        let mut budget = self.model.decoder.step_rows.unwrap_or(STEP_ROWS) - self.active.len();
         for entry in &mut self.active {
             budget = budget + 1 - entry.plan(budget + 1);
         }
@@ -169,7 +168,7 @@ impl Scheduler {
                     Some(shared) => *shared = page,
                     None => entry.pages.push(page),
                 }
-                let bytes = self.pool.in_use() as u64 * self.model.decoder.page_shape.bytes();
+                let bytes = self.pool.in_use() as u64 * self.model.decoder.page_bytes;
                 self.work.peak_cache_bytes = self.work.peak_cache_bytes.max(bytes);
             }
         }
@@ -193,7 +192,7 @@ impl Scheduler {
         let failures: Vec<_> = runs.into_iter().map(|run| run.failure).collect();
         batch.iter_mut().zip(failures).for_each(|(entry, failure)| entry.failure = failure);
 
-        let (rows, size) = (stream.dim(0)?, decoder.config.vocabulary);
+        let (rows, size) = (stream.dim(0)?, checkpoint.config.vocabulary);
         self.work.logit_rows += rows as u64;
         let at_once = (LOGITS_AT_ONCE / size).max(1);
         for first in (0..rows).step_by(at_once) {

@@ -50,6 +50,9 @@ impl Task {
         if adapter.as_ref().is_some_and(|adapter| adapter.base_hash != model.checkpoint.content_hash()) {
             return Err(Error::job("the adapter was loaded for another model than this engine's"));
         }
+        if adapter.as_ref().is_some_and(|adapter| adapter.device != model.checkpoint.device()) {
+            return Err(Error::job("the adapter was loaded for another device than this engine's"));
+        }
         let (tokens, thinks) = model.checkpoint.encode_prompt(prompt, thinking)?;
         if tokens.is_empty() {
             return Err(Error::job("the prompt is empty"));

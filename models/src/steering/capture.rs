@@ -139,6 +139,10 @@ impl Hook for Pool {
         }
     }
 
+    fn acts_on(&self, layer: usize) -> bool {
+        self.capture.layers.contains(&layer)
+    }
+
     fn must_see(&self, prompt_tokens: usize) -> Range<usize> {
         let first = match self.capture.pooling {
             Pooling::All => self.capture.skip,

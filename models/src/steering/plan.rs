@@ -112,6 +112,10 @@ impl Hook for Steered {
         });
     }
 
+    fn acts_on(&self, layer: usize) -> bool {
+        self.steer.layers().contains(&layer)
+    }
+
     /// Earlier positions are capped too, but counting them would mean never using the cache.
     fn must_see(&self, prompt_tokens: usize) -> Range<usize> {
         if matches!(self.steer.action, Action::Cap { .. }) { prompt_tokens - 1..usize::MAX } else { 0..0 }
@@ -134,6 +138,10 @@ impl Hook for Watched {
 
     fn after_block(&self, output: BlockOutput<'_>) {
         self.probe.read(&output, &self.log);
+    }
+
+    fn acts_on(&self, layer: usize) -> bool {
+        self.probe.layers().contains(&layer)
     }
 
     fn must_see(&self, prompt_tokens: usize) -> Range<usize> {

@@ -1,6 +1,6 @@
 //! LoRA training on the decoder that inference uses, into a folder that PEFT and [`Adapter`](crate::Adapter) load.
 //!
-//! On one machine the same inputs give the same adapter to the bit, however often the training was killed and resumed.
+//! On one machine's CPU the same inputs give the same adapter to the bit, however often the training was killed and resumed.
 
 mod activation;
 mod attention;
@@ -8,8 +8,10 @@ mod bands;
 mod block;
 mod buffer;
 mod data;
+mod device;
 mod folder;
 mod head;
+mod learner;
 mod lora;
 mod matrix;
 mod network;
@@ -34,9 +36,11 @@ use crate::checkpoint::layout::Projection;
 use crate::checkpoint::{Json, hash_files, spare_memory};
 use crate::error::{Error, Result};
 use crate::kernel::Kernel;
-use crate::{Checkpoint, Instructions};
+use crate::{Checkpoint, Device, Instructions};
 use data::Sequence;
+use device::TensorNetwork;
 use folder::Folder;
+use learner::Learner;
 use lora::{Dropout, Lora};
 use matrix::Arithmetic;
 use network::{Adapters, Network};
@@ -113,8 +117,16 @@ impl Training {
             return Ok(history);
         }
         let mut history = folder.resume(&fresh, &mut adapters)?.unwrap_or(fresh);
-        let network = load(base)?;
-        optimiser::each_adapter(&mut adapters).for_each(|lora| lora.repack(network.arithmetic));
+        let network: Box<dyn Learner> = match base.device() {
+            Device::Cpu => Box::new(load(base)?),
+            _ => {
+                let lengths = sequences.iter().chain(held_out.iter().flatten()).map(|sequence| sequence.tokens.len());
+                let (length, dropout) = (lengths.max().unwrap_or(0), recipe.dropout as f32);
+                Box::new(TensorNetwork::load(base, base.format, &adapters, length, dropout)?)
+            }
+        };
+        let (network, arithmetic) = (&*network, arithmetic(base));
+        optimiser::each_adapter(&mut adapters).for_each(|lora| lora.repack(arithmetic));
 
         let mut saved = Instant::now();
         loop {
@@ -123,7 +135,7 @@ impl Training {
             if let Some(held_out) =
                 held_out.as_ref().filter(|_| is_due && history.validation.last().is_none_or(|last| last.0 < step))
             {
-                history.validation.push((step, finite(mean_loss(&network, &mut adapters, held_out)?, step, out)?));
+                history.validation.push((step, finite(mean_loss(network, &mut adapters, held_out)?, step, out)?));
             }
             if step == history.steps {
                 folder.save_adapter(&history, &adapters, &config)?;
@@ -134,15 +146,15 @@ impl Training {
             }
             let batch = order.iter().enumerate().skip(step * recipe.batch).take(recipe.batch);
             let batch: Vec<_> = batch.map(|(turn, place)| (turn, &sequences[*place])).collect();
-            let (loss, tokens) = self.accumulate(&network, &mut adapters, &batch)?;
-            let norm = optimiser::gradient_norm(&mut adapters, network.arithmetic);
+            let (loss, tokens) = self.accumulate(network, &mut adapters, &batch)?;
+            let norm = optimiser::gradient_norm(&mut adapters, arithmetic);
             finite(loss + norm, step, out)?;
             // Only now is it known that the present weights are good.
             if saved.elapsed() >= self.checkpoint_every {
                 folder.save_checkpoint(&history, &mut adapters)?;
                 saved = Instant::now();
             }
-            optimiser::step(&mut adapters, network.arithmetic, recipe, step, recipe.rate(step, history.steps), norm);
+            optimiser::step(&mut adapters, arithmetic, recipe, step, recipe.rate(step, history.steps), norm);
             history.losses.push(loss);
             history.tokens += tokens;
         }
@@ -151,18 +163,14 @@ impl Training {
     /// Adds the gradient of the mean loss over all of a batch's targets, and gives that loss and their number.
     fn accumulate(
         &self,
-        network: &Network,
+        network: &dyn Learner,
         adapters: &mut Adapters,
         batch: &[(usize, &Sequence)],
     ) -> Result<(f64, usize)> {
         let tokens: usize = batch.iter().map(|(_, sequence)| sequence.predicting_rows().count()).sum();
         let dropout = Dropout { rate: self.recipe.dropout as f32, key: self.recipe.seed };
-        let learn = |(turn, sequence): &(usize, &Sequence)| {
-            let recompute = sequence.tokens.len() * network.tape_bytes() > MOST_TAPE_BYTES;
-            network.learn(adapters, sequence, dropout.for_part(*turn), Some(1.0 / tokens as f32), recompute)
-        };
-        // On one of the pool's threads, since handing each small product over to the pool would cost more than it does.
-        let loss = rayon::scope(|_| batch.iter().map(learn).sum::<Result<f64>>())?;
+        let batch: Vec<_> = batch.iter().map(|(turn, sequence)| (dropout.for_part(*turn), *sequence)).collect();
+        let loss = network.learn_all(adapters, &batch, Some(1.0 / tokens as f32))?;
         Ok((loss / tokens as f64, tokens))
     }
 
@@ -224,20 +232,23 @@ impl Training {
 
 /// The backward pass reads a transposed copy of the weights.
 fn load(base: &Checkpoint) -> Result<Network> {
-    let available = spare_memory(base.folder(), &base.layout, base.format)?;
+    let available = spare_memory(base.folder(), &base.layout, base.format, Device::Cpu)?;
     let words: usize =
         base.layout.projections().map(|product| base.format.lines(product.inputs) * product.columns()).sum();
     let needed = (4 * words + MOST_TAPE_BYTES.min(40 * words)) as u64;
     if needed > available {
         return Err(Error::Memory { what: "besides the model, training".into(), needed, available });
     }
-    let kernel = Kernel::new(Instructions::available()[0]).expect("it is available");
-    Network::load(base, Arithmetic { kernel, format: base.format })
+    Network::load(base, arithmetic(base))
 }
 
-fn mean_loss(network: &Network, adapters: &mut Adapters, sequences: &[Sequence]) -> Result<f64> {
-    let loss = |sequence| network.learn(adapters, sequence, Dropout { rate: 0.0, key: 0 }, None, false);
-    let total = rayon::scope(|_| sequences.iter().map(loss).sum::<Result<f64>>())?;
+fn arithmetic(base: &Checkpoint) -> Arithmetic {
+    Arithmetic { kernel: Kernel::new(Instructions::available()[0]).expect("it is available"), format: base.format }
+}
+
+fn mean_loss(network: &dyn Learner, adapters: &mut Adapters, sequences: &[Sequence]) -> Result<f64> {
+    let batch: Vec<_> = sequences.iter().map(|sequence| (Dropout { rate: 0.0, key: 0 }, sequence)).collect();
+    let total = network.learn_all(adapters, &batch, None)?;
     Ok(total / sequences.iter().flat_map(Sequence::predicting_rows).count() as f64)
 }
 

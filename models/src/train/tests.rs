@@ -1,5 +1,7 @@
 //! Against PyTorch and PEFT (`fixtures/make_training.py`), and against the engine.
 
+mod device;
+
 use std::sync::Arc;
 
 use super::*;

@@ -12,11 +12,11 @@ use serde_json::json;
 use crate::support::*;
 
 /// One token for each digit.
-fn digits(count: usize) -> String {
+pub fn digits(count: usize) -> String {
     (0..count).map(|index| char::from(b'0' + (index * index / 7 % 10) as u8)).collect()
 }
 
-fn program() -> Vec<Segment> {
+pub fn program() -> Vec<Segment> {
     let numbers = (0..=12).map(|number| vec![format!(" {number}")]).collect();
     vec![
         free(Some(3), 12, &["e", " t"]),
@@ -42,7 +42,7 @@ fn jobs(name: &'static str) -> impl Strategy<Value = Vec<Job>> {
     prop::collection::vec(job, 8..14)
 }
 
-fn run_all(engine: &Engine, jobs: &[Job]) -> Vec<Completion> {
+pub fn run_all(engine: &Engine, jobs: &[Job]) -> Vec<Completion> {
     engine.run_all(jobs.to_vec()).into_iter().map(Result::unwrap).collect()
 }
 

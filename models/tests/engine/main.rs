@@ -2,6 +2,7 @@
 
 mod batching;
 mod chats;
+mod device;
 mod puppet;
 mod refusals;
 mod segments;

@@ -9,12 +9,12 @@ use serde::Deserialize;
 use crate::support::*;
 
 #[derive(Deserialize)]
-struct Expected {
+pub struct Expected {
     prompt: String,
     options: Vec<String>,
-    base: Vec<f64>,
+    pub base: Vec<f64>,
     #[serde(default)]
-    adapted: Vec<f64>,
+    pub adapted: Vec<f64>,
     #[serde(default)]
     chat: Vec<Turn>,
     after_chat: Option<Vec<f64>>,
@@ -27,11 +27,11 @@ struct Turn {
 }
 
 impl Expected {
-    fn read(path: &Path) -> Self {
+    pub fn read(path: &Path) -> Self {
         serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
     }
 
-    fn raw_job(&self) -> Job {
+    pub fn raw_job(&self) -> Job {
         raw(&self.prompt, [score(&self.options)])
     }
 
@@ -41,14 +41,14 @@ impl Expected {
     }
 }
 
-fn expected_blocks(name: &str, variant: &str) -> Vec<f32> {
+pub fn expected_blocks(name: &str, variant: &str) -> Vec<f32> {
     let bytes = std::fs::read(fixture(name).join("expected_blocks.safetensors")).unwrap();
     let tensor = safetensors::SafeTensors::deserialize(&bytes).unwrap().tensor(variant).unwrap();
     tensor.data().as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect()
 }
 
 /// The largest error of a row, as a share of its length.
-fn relative_error(actual: &[f32], expected: &[f32]) -> f32 {
+pub fn relative_error(actual: &[f32], expected: &[f32]) -> f32 {
     const WIDTH: usize = 32;
     assert_eq!(actual.len(), expected.len());
     let of_row = |(actual, expected): (&[f32], &[f32])| {
