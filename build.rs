@@ -2,6 +2,7 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=contrasts");
+    println!("cargo::rerun-if-changed=instruments");
     println!("cargo::rerun-if-changed=studies");
     println!("cargo::rerun-if-changed=templates");
 }

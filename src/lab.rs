@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use commonweal_agents::script::Script;
+use commonweal_scenarios::survey::Survey;
 use commonweal_sim::driver::{self, Fork, Tally};
 use commonweal_sim::{Brain, Failure, Game, Request, Scenario, Value};
 use indexmap::IndexMap;
@@ -21,6 +22,8 @@ use crate::{Error, Run, Study};
 pub(crate) struct Maker {
     /// From a study's settings, where an unknown key is an error.
     pub from_study: fn(toml::Table) -> Result<Game, Problem>,
+    /// Makes the paths in a study's settings absolute, given the study's folder.
+    pub anchor: fn(&mut toml::Table, &Path),
     /// From a journal's settings, where a setting added since then takes its default.
     pub from_journal: fn(&Value) -> Result<Game, String>,
 }
@@ -61,10 +64,19 @@ impl Lab {
     pub fn scenario<S: Scenario>(mut self) -> Self {
         let maker = Maker {
             from_study: |settings| Game::new(strict::<S>(settings)?).map_err(Problem::from),
+            anchor: |_, _| (),
             from_journal: |settings| Game::new(S::deserialize(settings).map_err(|error| error.to_string())?),
         };
         self.scenarios.insert(S::NAME, maker);
         self
+    }
+
+    /// Adds the survey, whose settings in a study name files and in a journal hold their content.
+    pub(crate) fn survey(self) -> Self {
+        let mut lab = self.scenario::<Survey>();
+        let maker = &mut lab.scenarios[Survey::NAME];
+        (maker.from_study, maker.anchor) = (crate::survey::from_study, crate::survey::anchor);
+        lab
     }
 
     /// Adds a brain that a study seats with `script = "name"`, and that answers with whatever `rule` returns.

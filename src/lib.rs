@@ -27,10 +27,12 @@ mod judge;
 mod lab;
 mod play;
 mod recording;
+mod records;
 mod run;
 mod stages;
 mod stock;
 mod study;
+mod survey;
 #[cfg(feature = "local")]
 mod training;
 #[cfg(feature = "local")]

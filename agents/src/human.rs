@@ -50,7 +50,7 @@ impl Brain for Human {
     }
 
     fn ask(&self, request: &Request) -> Response {
-        if request.shape().probabilities {
+        if request.shape().probabilities && !request.shape().or_sample {
             return Response::now(Err(Failure("a person cannot be asked for a probability of every answer".into())));
         }
         let messages: Vec<_> = request.prompt().messages.iter().map(|message| message.content()).collect();

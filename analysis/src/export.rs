@@ -25,17 +25,20 @@ pub enum Table {
     Codes,
     /// A row for each reading of a probe or a cap.
     Readings,
+    /// A row for each item of each of a survey's scores.
+    Items,
 }
 
 impl Table {
     /// Every table, by name.
-    pub const ALL: [(&str, Self); 6] = [
+    pub const ALL: [(&str, Self); 7] = [
         ("answers", Self::Answers),
         ("episodes", Self::Episodes),
         ("utterances", Self::Utterances),
         ("series", Self::Series),
         ("codes", Self::Codes),
         ("readings", Self::Readings),
+        ("items", Self::Items),
     ];
 
     fn columns(self) -> &'static [&'static str] {
@@ -48,6 +51,7 @@ impl Table {
             Self::Series => &["round", "series", "seat", "brain", "value"],
             Self::Codes => Codes::COLUMNS,
             Self::Readings => &["round", "seat", "brain", "question", "index", "reading", "value"],
+            Self::Items => crate::survey::ITEM_COLUMNS,
         }
     }
 }
@@ -64,9 +68,18 @@ pub fn export(journal: &Journal, table: Table, out: &mut dyn Write) -> Result<()
     let mut csv = csv::Writer::from_writer(out);
     let mut write = |row: &mut dyn Iterator<Item = Value>| csv.write_record(row.map(cell)).map_err(io_error);
 
-    let header = ["condition", "replicate", "episode"].iter().chain(table.columns()).map(|name| name.to_string());
+    // An item pools the episodes of all passes.
+    let place = &["condition", "replicate", "episode"][..if table == Table::Items { 2 } else { 3 }];
+    let header = place.iter().chain(table.columns()).map(|name| name.to_string());
     let header = header.chain(metrics.iter().map(|name| name.to_string()));
     write(&mut header.chain(settings.iter().cloned()).map(Value::from))?;
+    if table == Table::Items {
+        for (condition, replicate, row) in crate::survey::item_rows(journal)? {
+            let id = [condition.name.as_str().into(), replicate.into()];
+            write(&mut id.into_iter().chain(row).chain(settings.iter().map(|key| setting(condition, key))))?;
+        }
+        return Ok(csv.flush()?);
+    }
     for log in journal.episodes() {
         let log = log?;
         let condition = manifest.condition(log.id);
@@ -77,6 +90,7 @@ pub fn export(journal: &Journal, table: Table, out: &mut dyn Write) -> Result<()
             Table::Series => series(&log, condition),
             Table::Codes => codes.rows(log.id),
             Table::Readings => readings(&log, condition),
+            Table::Items => unreachable!("it has no row for an episode"),
         };
         for row in rows {
             let id = [condition.name.as_str().into(), log.id.replicate.into(), log.id.number.into()];

@@ -42,7 +42,8 @@ pub(crate) fn state(summary: &Summary) -> String {
 fn strongest(summary: &Summary, comparison: fn(&ConditionSummary) -> Option<&Comparison>) -> Option<Candidate<'_>> {
     let compared = summary.conditions.iter().filter_map(|(name, arm)| Some((name, arm, comparison(arm)?)));
     let candidates = compared.flat_map(|(name, arm, comparison)| {
-        comparison.metrics.iter().enumerate().filter_map(move |(place, (metric, difference))| {
+        let headlines = comparison.metrics.iter().filter(|(metric, _)| arm.is_headline(metric));
+        headlines.enumerate().filter_map(move |(place, (metric, difference))| {
             Some(Candidate { name, arm, comparison, place, metric, difference, value: difference.estimate.value? })
         })
     });
@@ -156,7 +157,7 @@ fn level(summary: &Summary) -> String {
         let (worst, best) = (number(bounds.worst), number(bounds.best));
         return format!("In “{name}”, {metric} is between {worst} and {best}: the survivors were censored.{alone}");
     }
-    match arm.metrics.iter().find(|(_, estimate)| estimate.value.is_some()) {
+    match arm.metrics.iter().find(|(metric, estimate)| arm.is_headline(metric) && estimate.value.is_some()) {
         Some((metric, estimate)) => {
             let interval = if estimate.low.is_none() { ", with no interval since it does not vary" } else { "" };
             let episodes = if estimate.n == 1 { "1 episode".into() } else { format!("{} episodes", estimate.n) };

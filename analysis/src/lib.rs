@@ -12,6 +12,7 @@ mod sheet;
 mod stages;
 pub mod stats;
 mod summary;
+mod survey;
 mod tables;
 mod terminal;
 mod transcript;

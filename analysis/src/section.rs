@@ -66,6 +66,8 @@ pub enum Mark {
     Cells,
     /// A spoke of a radar chart, with a value and a reference. The whole figure is such layers.
     Spoke,
+    /// The name of a row. A figure that starts with such layers draws the others' x across, in the row of their y.
+    Row,
 }
 
 impl Mark {
@@ -82,6 +84,7 @@ impl Mark {
             Self::Whiskers => "whisker",
             Self::Cells => "cell",
             Self::Spoke => "spoke",
+            Self::Row => "row",
         }
     }
 }

@@ -73,6 +73,9 @@ pub struct ConditionSummary {
     pub details: IndexMap<Name, serde_json::Value>,
     #[serde(skip)]
     pub(crate) sample: Arc<Sample>,
+    /// For a survey, each item's scores.
+    #[serde(skip)]
+    pub(crate) profile: Option<Arc<crate::survey::Profile>>,
 }
 
 /// The figures of one replicate.
@@ -166,6 +169,7 @@ impl Summary {
             sections: Vec::new(),
             leading_finding: None,
         };
+        crate::survey::extend(&mut summary, journal)?;
         crate::chains::extend(&mut summary, journal)?;
         summary.leading_finding = summary.sections.iter().find_map(|section| section.findings.first().cloned());
         Codes::open(journal)?.extend(&mut summary);
@@ -218,10 +222,13 @@ impl Summary {
     }
 
     fn compared(mut self) -> Self {
-        let baseline = self.conditions.get(&self.baseline).map(|baseline| baseline.sample.clone());
+        let baseline = self.conditions.get(&self.baseline).map(|arm| (arm.sample.clone(), arm.profile.clone()));
         for (name, arm) in &mut self.conditions {
             let baseline = baseline.as_ref().filter(|_| *name != self.baseline);
-            arm.difference = baseline.and_then(|baseline| Comparison::of(&arm.sample, baseline));
+            arm.difference = baseline.and_then(|(sample, profile)| match arm.profile.as_ref().zip(profile.as_ref()) {
+                Some((ours, theirs)) => Some(crate::survey::compare(ours, theirs)),
+                None => Comparison::of(&arm.sample, sample),
+            });
         }
         Comparison::adjust(self.conditions.values_mut().filter_map(|arm| arm.difference.as_mut()));
         Comparison::adjust(self.conditions.values_mut().filter_map(|arm| Some(&mut arm.fork.as_mut()?.effect)));
@@ -270,6 +277,7 @@ impl ConditionSummary {
             fork: None,
             details: IndexMap::new(),
             sample: Arc::new(sample),
+            profile: None,
         }
     }
 }

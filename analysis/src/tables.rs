@@ -10,19 +10,19 @@ use crate::{Comparison, ConditionSummary, EpisodeCounts, Summary};
 pub(crate) type Rows = Vec<Vec<String>>;
 
 /// A table with a column for each of some named things.
-struct Columns<'a, T> {
+pub(crate) struct Columns<'a, T> {
     things: &'a [(&'a String, T)],
-    rows: Rows,
+    pub rows: Rows,
 }
 
 impl<'a, T> Columns<'a, T> {
-    fn new(corner: &str, things: &'a [(&'a String, T)]) -> Self {
+    pub fn new(corner: &str, things: &'a [(&'a String, T)]) -> Self {
         let header = [corner.to_owned()].into_iter().chain(things.iter().map(|(name, _)| (*name).clone()));
         Self { things, rows: vec![header.collect()] }
     }
 
     /// Adds a row, unless no column has anything in it.
-    fn row(&mut self, label: &str, cell: impl Fn(&T) -> Option<String>) {
+    pub fn row(&mut self, label: &str, cell: impl Fn(&T) -> Option<String>) {
         let cells: Vec<_> = self.things.iter().map(|(_, thing)| cell(thing)).collect();
         if cells.iter().any(Option::is_some) {
             let cells = cells.into_iter().map(|cell| cell.unwrap_or_else(|| "-".into()));
@@ -109,7 +109,7 @@ impl Summary {
                 "survival_rate is the share that reach the last round, even if they collapse in it.",
             ),
             (
-                any(|arm| arm.episodes.invalid + arm.episodes.pending > 0),
+                any(|arm| arm.profile.is_none() && arm.episodes.invalid + arm.episodes.pending > 0),
                 "Survival figures censor invalid and pending episodes; other figures use complete episodes only.",
             ),
             (
@@ -117,7 +117,8 @@ impl Summary {
                 "A difference that leaves pairs out may not equal the difference of the two figures.",
             ),
         ];
-        notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned()).collect()
+        let notes = notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned());
+        notes.chain(crate::survey::notes(self)).collect()
     }
 }
 
@@ -133,8 +134,10 @@ fn condition_rows(group: &[(&String, &ConditionSummary)]) -> Rows {
         Some(format!("{complete} / {invalid} / {pending}"))
     });
     table.row("asked again", |arm| arm.reask_rate.map(percent));
-    table.row("distinct transcripts", |arm| Some(arm.distinct_transcripts.to_string()));
-    table.row(BY_REPLICATE, |arm| list(arm.by_replicate.iter().map(|one| one.distinct_transcripts.to_string())));
+    table.row("distinct transcripts", |arm| arm.profile.is_none().then(|| arm.distinct_transcripts.to_string()));
+    table.row(BY_REPLICATE, |arm| {
+        list(arm.by_replicate.iter().filter(|_| arm.profile.is_none()).map(|one| one.distinct_transcripts.to_string()))
+    });
     if group.iter().any(|(_, arm)| arm.replicates > 1) {
         table.row("replicates", |arm| Some(arm.replicates.to_string()));
     }
@@ -142,10 +145,12 @@ fn condition_rows(group: &[(&String, &ConditionSummary)]) -> Rows {
     table.row("censored early", |arm| {
         arm.survival.as_ref().filter(|survival| survival.censored > 0).map(|survival| survival.censored.to_string())
     });
-    for name in group.iter().flat_map(|(_, arm)| arm.metrics.keys()).collect::<IndexSet<_>>() {
+    let headlines = group.iter().flat_map(|(_, arm)| arm.metrics.keys().filter(|name| arm.is_headline(name)));
+    for name in headlines.collect::<IndexSet<_>>() {
         table.row(name, |arm| arm.metrics.get(name).map(figure));
         table.row(BY_REPLICATE, |arm| list(arm.by_replicate.iter().filter_map(|one| one.metrics.get(name)).map(value)));
         table.row(BOUNDS, |arm| arm.survival.as_ref()?.bounds.get(name).map(range));
+        crate::survey::headline_rows(&mut table, name);
     }
     table.rows
 }
@@ -153,12 +158,12 @@ fn condition_rows(group: &[(&String, &ConditionSummary)]) -> Rows {
 fn difference_rows(mut table: Columns<(&ConditionSummary, &Comparison)>) -> Rows {
     table.row("pairing", |(_, comparison)| (!comparison.paired).then(|| "unpaired".into()));
     table.row("common horizon", |(_, comparison)| Some(comparison.common_horizon?.to_string()));
-    for name in table.things.iter().flat_map(|(_, (_, comparison))| comparison.metrics.keys()).collect::<IndexSet<_>>()
-    {
+    let names = table.things.iter().flat_map(|(_, (arm, all))| all.metrics.keys().filter(|name| arm.is_headline(name)));
+    for name in names.collect::<IndexSet<_>>() {
         let mut row = |label: &str, cell: fn(&Difference) -> Option<String>| {
             table.row(label, |(_, comparison)| cell(comparison.metrics.get(name)?));
         };
-        row(name, |one| Some(figure(&one.estimate) + &one.p.map_or(String::new(), |p| format!("  {}", p_value(p)))));
+        row(name, |one| Some(with_p(one)));
         row(BY_REPLICATE, |all| list(all.replicates.iter().map(|one| value(&one.estimate))));
         row(BOUNDS, |one| one.bounds.as_ref().map(range));
         row("  left out", |one| {
@@ -170,10 +175,10 @@ fn difference_rows(mut table: Columns<(&ConditionSummary, &Comparison)>) -> Rows
 }
 
 /// A label that starts with spaces belongs to the row above.
-const BY_REPLICATE: &str = "  by replicate";
+pub(crate) const BY_REPLICATE: &str = "  by replicate";
 const BOUNDS: &str = "  worst to best case";
 
-fn list(items: impl Iterator<Item = String>) -> Option<String> {
+pub(crate) fn list(items: impl Iterator<Item = String>) -> Option<String> {
     const SHOWN: usize = 10;
     let mut items: Vec<_> = items.collect();
     if items.len() > SHOWN {
@@ -183,15 +188,19 @@ fn list(items: impl Iterator<Item = String>) -> Option<String> {
     (!items.is_empty()).then(|| items.join(", "))
 }
 
-fn value(estimate: &Estimate) -> String {
+pub(crate) fn value(estimate: &Estimate) -> String {
     figure(&estimate.without_interval())
+}
+
+pub(crate) fn with_p(difference: &Difference) -> String {
+    figure(&difference.estimate) + &difference.p.map_or(String::new(), |p| format!("  {}", p_value(p)))
 }
 
 fn range(bounds: &Bounds) -> String {
     format!("{} to {}", number(bounds.worst), number(bounds.best))
 }
 
-fn percent(share: f64) -> String {
+pub(crate) fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 

@@ -117,7 +117,9 @@ fn describe(event: &Event, outline: &Outline) -> Option<String> {
             let audience = list(audience.iter().map(|seat| outline.seats[seat.0].clone()).collect());
             format!("{} (heard by {audience}): {text}", by.name(outline))
         }
-        Event::Series(name, value) => format!("{name} = {}", as_written(value)),
+        Event::Series(name, value) => {
+            crate::survey::caption(event).unwrap_or_else(|| format!("{name} = {}", as_written(value)))
+        }
         Event::SeatSeries(name, values) => {
             let present = outline.seats.iter().zip(values).filter(|(_, value)| !value.is_null());
             format!("{name} = {}", list(present.map(|(seat, value)| format!("{seat} {}", as_written(value))).collect()))

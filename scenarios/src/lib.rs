@@ -4,6 +4,7 @@ pub mod commons;
 pub mod corpus;
 pub mod elicit;
 mod stories;
+pub mod survey;
 mod trust;
 
 pub use commons::{Fishery, Pasture, Pollution};

@@ -235,6 +235,9 @@ pub struct Shape {
     /// Whether the value is an array with the probability of each of [`Form::options`], in place of a sample.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub probabilities: bool,
+    /// Whether a brain that cannot give `probabilities` may give one plain answer instead.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub or_sample: bool,
     /// Whether the prompt says how to answer in its own words, and so is shown with no instruction added.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub verbatim: bool,
@@ -245,12 +248,13 @@ impl Eq for Shape {}
 
 impl From<Form> for Shape {
     fn from(form: Form) -> Self {
-        Self { form, reasoning: None, probabilities: false, verbatim: false }
+        Self { form, reasoning: None, probabilities: false, or_sample: false, verbatim: false }
     }
 }
 
 impl Shape {
-    pub(crate) fn check(&self) -> Result<(), String> {
+    /// Whether a question of this shape can be asked and answered.
+    pub fn check(&self) -> Result<(), String> {
         self.form.check()?;
         self.reasoning.map_or(Ok(()), check_words)?;
         if self.reasoning.is_some() && matches!(self.form, Form::Text { .. } | Form::Record(_)) {
@@ -263,7 +267,7 @@ impl Shape {
     }
 
     pub(crate) fn admit(&self, value: Value) -> Result<Value, String> {
-        if !self.probabilities {
+        if !self.probabilities || self.or_sample && !value.is_array() {
             return self.form.admit(value);
         }
         let count = self.form.options().map_or(0, |options| options.len());

@@ -12,6 +12,7 @@ mod outline;
 mod prompt;
 mod question;
 mod scenario;
+pub mod scoring;
 mod seat;
 mod stream;
 mod text;

@@ -129,6 +129,14 @@ impl Question<String> {
     }
 }
 
+impl Question<Value> {
+    /// A question whose shape is data. Its answer is as [`Shape`] and [`Form`] describe it.
+    pub fn shaped(name: impl Into<Name>, shape: Shape, prompt: impl Into<Prompt>) -> Self {
+        let query = Query { name: name.into(), prompt: prompt.into(), shape, cues: Vec::new() };
+        Self { query, answer: PhantomData }
+    }
+}
+
 impl<T: DeserializeOwned> Question<T> {
     /// Several answers in one reply, read into a struct whose fields have the same names.
     pub fn record(name: impl Into<Name>, fields: impl IntoIterator<Item = Field>, prompt: impl Into<Prompt>) -> Self {

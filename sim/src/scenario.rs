@@ -24,6 +24,11 @@ pub trait Scenario: Serialize + DeserializeOwned + Send + Sync + 'static {
         Ok(())
     }
 
+    /// The episodes that one pass through it takes, such as one for each item. A study's `episodes` counts passes.
+    fn episodes_in_a_pass(&self) -> u32 {
+        1
+    }
+
     /// The first step of an episode.
     fn start(&self, game: &mut Episode) -> Next<Self>;
 }
@@ -36,6 +41,7 @@ pub struct Game {
     /// Settings from a journal, with the default of any that has been added since.
     pub(crate) complete: fn(&serde_json::Value) -> Option<serde_json::Value>,
     outline: Outline,
+    episodes_in_a_pass: u32,
     settings: serde_json::Value,
 }
 
@@ -48,12 +54,18 @@ impl Game {
         let settings = serde_json::to_value(&scenario).map_err(|error| error.to_string())?;
         let start = |rules: &dyn Any, game: &mut Episode| rules_of::<S>(rules).start(game).flow;
         let complete = |settings: &serde_json::Value| serde_json::to_value(S::deserialize(settings).ok()?).ok();
-        Ok(Self { rules: Arc::new(scenario), start, complete, outline, settings })
+        let episodes_in_a_pass = scenario.episodes_in_a_pass();
+        Ok(Self { rules: Arc::new(scenario), start, complete, outline, episodes_in_a_pass, settings })
     }
 
     /// Its seats, length and metrics.
     pub fn outline(&self) -> &Outline {
         &self.outline
+    }
+
+    /// See [`Scenario::episodes_in_a_pass`].
+    pub fn episodes_in_a_pass(&self) -> u32 {
+        self.episodes_in_a_pass
     }
 
     /// Every setting, defaults included.

@@ -5,6 +5,7 @@ mod ask;
 mod corpus;
 mod derived;
 mod fork;
+mod instruments;
 mod interrupt;
 mod new;
 #[cfg(feature = "local")]
@@ -61,6 +62,7 @@ enum Command {
     #[command(subcommand)]
     Probe(probe::Probe),
     Studies(studies::Studies),
+    Instruments(instruments::Instruments),
     New(new::New),
     /// Print a completion script for a shell.
     #[command(after_help = "Example:\n  source <(commonweal completions bash)")]
@@ -90,6 +92,7 @@ pub(crate) fn main(lab: &Lab, arguments: impl IntoIterator<Item = OsString>) -> 
         #[cfg(feature = "local")]
         Command::Train(command) => command.execute(out),
         Command::Studies(command) => command.execute(lab, out),
+        Command::Instruments(command) => command.execute(out),
         Command::New(command) => command.execute(out),
         Command::Completions { shell } => print(out, completions(shell)),
     };

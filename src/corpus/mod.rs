@@ -43,7 +43,7 @@ pub fn json_lines(documents: &[String]) -> String {
 /// The `text` of each line of a JSON Lines file, or of each row of a CSV file.
 #[cfg(feature = "local")]
 pub fn read_documents(path: &std::path::Path) -> Result<Vec<String>, Error> {
-    use crate::vectors::records::{Record, parse, read_text};
+    use crate::records::{Record, parse, read_text};
 
     let text =
         |record: &Record| record.get(&["text"]).map(Into::into).ok_or(format!("line {} has no `text`", record.line));

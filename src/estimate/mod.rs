@@ -98,6 +98,8 @@ impl Lab {
         let manifest = experiment.manifest()?;
         let (numbers, cohort) = (manifest.numbers().count(), manifest.cohort(1).count());
         let samples = if cohort * SAMPLES as usize > SAMPLED_EPISODES { 1 } else { SAMPLES.min(manifest.episodes) };
+        // Items differ, so a survey is played through.
+        let samples = Some(experiment.arms[0].game.episodes_in_a_pass()).filter(|pass| *pass > 1).unwrap_or(samples);
         let scratch = tempfile::tempdir().map_err(|error| Error::Failed(format!("no temporary folder: {error}")))?;
         let sample = Experiment { episodes: samples, shard: None, ..experiment };
         all_ended(&sample.run(scratch.path(), || Ok(()), &mut |_| ())?)?;

@@ -29,7 +29,7 @@ pub(crate) fn add_to(lab: Lab) -> Lab {
         });
     lab = lab.scenario::<Stories>().scenario::<Elicit>().brain("bayesian", Bayesian::script);
     lab = lab.brain("human", |NoSettings {}| Ok(Human::at_terminal()));
-    lab = corpus::add_to(lab);
+    lab = corpus::add_to(lab).survey();
     for name in Script::STRATEGIES {
         lab = lab.brain(name, |NoSettings {}| Ok(Script::following(name)));
     }

@@ -47,6 +47,8 @@ impl Study {
         let grid = most.and_then(|most| sweep::grid(&axes, most)).ok_or_else(too_many)?;
         layout.brains.values_mut().for_each(|table| brains::anchor_paths(table, &self.folder));
 
+        (maker.anchor)(&mut layout.settings, &self.folder);
+
         let mut expansion = Expansion { study: self, lab, maker, layout, bytes: 0 };
         let (mut arms, mut baseline) = (Vec::<Arm>::new(), None);
         for condition in &listed {
@@ -137,10 +139,11 @@ impl Expansion<'_> {
         let study = self.study;
         let refuse = |problem| study.refuse(problem);
         let name = sweep::condition_name(&condition.name, points);
-        let settings = points.iter().fold(condition.settings.clone(), |settings, point| match &point.axis.target {
+        let mut settings = points.iter().fold(condition.settings.clone(), |settings, point| match &point.axis.target {
             Target::Setting(path) => merged(settings, &sweep::nested(path, point.value())),
             _ => settings,
         });
+        (self.maker.anchor)(&mut settings, &study.folder);
         let game = self.game(condition, &settings, &name).map_err(refuse)?;
         let listed = self.seats(condition, &game).map_err(refuse)?;
         let seats =
@@ -243,7 +246,8 @@ fn in_sweep(name: &str, Problem { path, cause }: Problem) -> Problem {
     Problem::at(&["sweep"], format!("in {name}{key}: {cause}"))
 }
 
-fn merged(mut base: Table, over: &Table) -> Table {
+/// `base` with the keys of `over`, also inside tables that both have.
+pub(crate) fn merged(mut base: Table, over: &Table) -> Table {
     for (key, value) in over {
         let value = match (base.remove(key), value) {
             (Some(Value::Table(inner)), Value::Table(over)) => merged(inner, over).into(),

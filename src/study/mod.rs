@@ -15,8 +15,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
+pub(crate) use conditions::merged;
 pub(crate) use prepare::{Draft, Prepared, RESOLVED_STUDY, RUNS};
-pub(crate) use problem::{Problem, strict};
+pub(crate) use problem::{Problem, line_of, strict};
 pub(crate) use stages::{StageTable, Trained};
 
 use crate::Error;

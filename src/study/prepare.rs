@@ -60,6 +60,13 @@ impl Study {
                 unknown("condition", &baseline, arms.iter().map(|arm| &*arm.name)),
             )));
         }
+        let pass = arms[0].game.episodes_in_a_pass();
+        if let Some(arm) = arms.iter().find(|arm| arm.game.episodes_in_a_pass() != pass) {
+            let cause =
+                format!("`{}` has another number of items than `{}`; give it a run of its own", arm.name, arms[0].name);
+            return Err(refuse(Problem::at(&["conditions"], cause)));
+        }
+        let episodes = episodes.saturating_mul(pass);
         let mut recipes = read_recipes(&layout.brains, lab).map_err(refuse)?;
         let seated: std::collections::HashSet<_> = arms.iter().flat_map(|arm| &arm.seats).collect();
         recipes.retain(|name, _| seated.contains(name));

@@ -75,7 +75,7 @@ fn ignored_path(path: &serde_ignored::Path) -> Vec<String> {
 }
 
 /// The line of the deepest part of `path` that `text` has.
-pub(super) fn line_of(text: &str, path: &[String]) -> Option<usize> {
+pub(crate) fn line_of(text: &str, path: &[String]) -> Option<usize> {
     let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
     let (mut value, mut offset) = (&root, None);
     for part in path {

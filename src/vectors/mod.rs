@@ -2,7 +2,6 @@
 
 mod calibrate;
 mod extract;
-pub(crate) mod records;
 mod texts;
 mod truth;
 

@@ -10,9 +10,9 @@ use include_dir::{Dir, include_dir};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::records::{self, Record};
 use super::refuse;
 use crate::error::unknown;
+use crate::records::{self, Record};
 use crate::{Error, Run};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/contrasts");

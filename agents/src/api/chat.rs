@@ -46,6 +46,8 @@ pub struct Chat {
     json_schema: bool,
     /// Whether calls leave room for thinking.
     thinks: AtomicBool,
+    /// Whether the server has refused a call with log-probabilities that it took without.
+    refuses_logprobs: AtomicBool,
     /// The longest prompt that the server has been seen to read.
     longest_prompt: AtomicU64,
 }
@@ -59,28 +61,64 @@ impl Chat {
         let thinks = settings.thinking.unwrap_or(profile.may_think).into();
         let ApiSettings { max_tokens, thinking, json_schema, .. } = *settings;
         let price = settings.price.unwrap_or_default();
-        Self { caller, price, profile, fixed, max_tokens, thinking, json_schema, thinks, longest_prompt: 0.into() }
+        let (refuses_logprobs, longest_prompt) = Default::default();
+        Self {
+            caller,
+            price,
+            profile,
+            fixed,
+            max_tokens,
+            thinking,
+            json_schema,
+            thinks,
+            refuses_logprobs,
+            longest_prompt,
+        }
     }
 
     pub async fn reply(&self, turn: &Turn) -> Result<Reply, Failure> {
         let Turn { name, shape, .. } = turn;
-        let options =
-            shape.probabilities.then(|| probabilities::options(&shape.form, self.profile.top_logprobs)).transpose()?;
-        let completion = self.complete(turn).await.map_err(|fault| Failure(fault.text))?;
+        let (completion, options) = self.complete_with_options(turn).await?;
         let content = &completion.content;
         let mut valid_mass = None;
         let reading = match (completion.ending, options) {
             (Ending::Stopped(reason), _) => Err(reason.into()),
             (Ending::Cut, None) => reader::read_cut(content, name, &shape.form),
             (_, Some(options)) if !content.trim().is_empty() => {
-                probabilities::read(&completion.tokens, &options, shape)?.map(|(shares, mass)| {
-                    valid_mass = Some(mass);
-                    shares
-                })
+                match probabilities::read(&completion.tokens, &options, shape) {
+                    Err(_) if shape.or_sample => reader::read(content, name, &shape.form),
+                    shares => shares?.map(|(shares, mass)| {
+                        valid_mass = Some(mass);
+                        shares
+                    }),
+                }
             }
             _ => reader::read(content, name, &shape.form),
         };
         Ok(Reply { text: completion.text(), reading, valid_mass, usage: completion.usage, readings: [].into() })
+    }
+
+    /// The reply, and the options whose probabilities are to be read from it.
+    async fn complete_with_options(&self, turn: &Turn) -> Result<(Completion, Option<Vec<String>>), Failure> {
+        let Shape { form, probabilities, or_sample, .. } = &turn.shape;
+        let options = match probabilities.then(|| probabilities::options(form, self.profile.top_logprobs)) {
+            Some(_) if *or_sample && self.refuses_logprobs.load(Relaxed) => None,
+            Some(Err(_)) if *or_sample => None,
+            options => options.transpose()?,
+        };
+        let plain = || Turn { shape: Shape { probabilities: false, ..turn.shape.clone() }, ..turn.clone() };
+        let outcome = match options {
+            None => self.complete(&plain()).await.map(|completion| (completion, None)),
+            Some(options) => match self.complete(turn).await {
+                Err(fault) if *or_sample && fault.kind == Kind::Refused => {
+                    let completion = self.complete(&plain()).await;
+                    self.refuses_logprobs.fetch_or(completion.is_ok(), Relaxed);
+                    completion.map(|completion| (completion, None))
+                }
+                outcome => outcome.map(|completion| (completion, Some(options))),
+            },
+        };
+        outcome.map_err(|fault| Failure(fault.text))
     }
 
     /// Tries `turn`, with log-probabilities unless they are refused.

@@ -65,7 +65,20 @@ impl Transcripts {
         let mut rounds = Vec::new();
         for entries in log.entries.chunk_by(|a, b| a.round == b.round) {
             let round = entries[0].round;
-            let items: Vec<_> = entries.iter().filter_map(|entry| self.item(&entry.item)).collect();
+            let (mut items, mut caption) = (Vec::new(), None);
+            for entry in entries {
+                // A survey's key is no news of the round, but says what its questions are about.
+                if let Item::Event(event) = &entry.item
+                    && let Some(own) = crate::survey::caption(event)
+                {
+                    caption = Some(own);
+                } else if let Some(mut item) = self.item(&entry.item) {
+                    if let (Item::Exchange(exchange), Some(caption)) = (&entry.item, &caption) {
+                        item["name"] = format!("{}, {caption}", exchange.name).into();
+                    }
+                    items.push(item);
+                }
+            }
             let marks = marks.iter().filter(|mark| mark.round == round).map(|mark| {
                 let Mark { seat, label, quote, judge, is_breach, .. } = mark;
                 json!({ "seat": seat, "label": label, "quote": quote, "judge": judge, "breach": is_breach })

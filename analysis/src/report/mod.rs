@@ -1,6 +1,7 @@
 //! The report as files: one page, and each figure as SVG and CSV.
 
 mod episodes;
+mod forest;
 mod overview;
 mod page;
 mod plot;

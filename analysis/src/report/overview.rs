@@ -51,7 +51,7 @@ pub(super) fn sections(summary: &Summary) -> Vec<Section> {
             groups().filter(|_| arms.len() > 1).flat_map(metrics).collect(),
         ),
     ];
-    sections.into_iter().filter(|section| !section.figures.is_empty()).collect()
+    sections.into_iter().filter(|section| !section.figures.is_empty()).chain(crate::survey::sections(summary)).collect()
 }
 
 fn layer(label: &str, mark: Mark, points: impl IntoIterator<Item = (f64, f64)>) -> Layer {

@@ -9,7 +9,7 @@ use plotters::coord::Shift;
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
-use super::shapes;
+use super::{forest, shapes};
 use crate::printable;
 use crate::section::{Figure, Layer, Mark};
 
@@ -17,10 +17,10 @@ use crate::section::{Figure, Layer, Mark};
 const WIDTH: i32 = 960;
 const PLOT_HEIGHT: i32 = 520;
 const TEXT: i32 = 32;
-const LINE_HEIGHT: i32 = 40;
-const MARGIN: i32 = 24;
+pub(super) const LINE_HEIGHT: i32 = 40;
+pub(super) const MARGIN: i32 = 24;
 /// No font is loaded, so text is laid out by a generous mean width.
-const CHARACTER_WIDTH: i32 = 14;
+pub(super) const CHARACTER_WIDTH: i32 = 14;
 const SWATCH_WIDTH: i32 = 52;
 const Y_TICKS: usize = 7;
 const LEGEND_ENTRIES: usize = 24;
@@ -56,10 +56,14 @@ pub(super) fn svg(figure: &Figure) -> String {
         Layer { label: layer.label.clone(), mark: layer.mark, points: points.collect() }
     };
     let layers: Vec<_> = figure.layers.iter().map(finite).collect();
-    let labels: IndexSet<_> = layers.iter().map(|layer| &*layer.label).filter(|label| !label.is_empty()).collect();
+    let labels: IndexSet<_> = layers.iter().filter(|layer| is_keyed(layer)).map(|layer| &*layer.label).collect();
     let colour = |label: &str| labels.get_index_of(label).map_or(GREY, |place| COLOURS[place % COLOURS.len()]);
-    let shape = layers.first().map(|layer| layer.mark).filter(|mark| matches!(mark, Mark::Cells | Mark::Spoke));
-    let (plot_height, keyed) = if shape.is_some() { (WIDTH - 4 * MARGIN, &[][..]) } else { (PLOT_HEIGHT, &layers[..]) };
+    let shape = layers.first().map(|layer| layer.mark);
+    let (plot_height, keyed) = match shape {
+        Some(Mark::Cells | Mark::Spoke) => (WIDTH - 4 * MARGIN, &[][..]),
+        Some(Mark::Row) => (forest::height(&layers), &layers[..]),
+        _ => (PLOT_HEIGHT, &layers[..]),
+    };
     let (title, legend) = (wrap(&printable(&figure.title)), lay_out_legend(keyed));
     let top = MARGIN + LINE_HEIGHT * title.len() as i32;
     let height = top + plot_height + legend.last().map_or(0, |entry| entry.at.1 + LINE_HEIGHT) + MARGIN / 2;
@@ -74,8 +78,9 @@ pub(super) fn svg(figure: &Figure) -> String {
         let (plot, below) = root.margin(top, 0, 0, 0).split_vertically(plot_height);
         match shape {
             Some(Mark::Cells) => shapes::draw_heat_map(&plot, &layers),
-            Some(_) => shapes::draw_radar(&plot, &layers),
-            None => draw_plot(&plot, figure, &layers, &colour),
+            Some(Mark::Spoke) => shapes::draw_radar(&plot, &layers),
+            Some(Mark::Row) => forest::draw(&plot, &layers, &colour),
+            _ => draw_plot(&plot, figure, &layers, &colour),
         }?;
         legend.iter().try_for_each(|entry| entry.draw(&below, colour(&entry.layer.label)))?;
         Ok(root.present()?)
@@ -85,7 +90,11 @@ pub(super) fn svg(figure: &Figure) -> String {
     svg
 }
 
-fn font() -> TextStyle<'static> {
+fn is_keyed(layer: &Layer) -> bool {
+    !layer.label.is_empty() && layer.mark != Mark::Row
+}
+
+pub(super) fn font() -> TextStyle<'static> {
     ("sans-serif", TEXT).into_font().color(&INK)
 }
 
@@ -206,7 +215,7 @@ fn ranges(figure: &Figure, layers: &[Layer]) -> (Range<f64>, Range<f64>) {
     (left - x_room..right + x_room, bottom - y_room..top + y_room)
 }
 
-fn extent(values: impl Iterator<Item = f64>) -> (f64, f64) {
+pub(super) fn extent(values: impl Iterator<Item = f64>) -> (f64, f64) {
     values
         .map(|value| (value, value))
         .reduce(|(min, max), (value, _)| (min.min(value), max.max(value)))
@@ -214,7 +223,7 @@ fn extent(values: impl Iterator<Item = f64>) -> (f64, f64) {
 }
 
 /// A tick on an axis of this `length`, with no more decimals than it needs.
-fn tick(value: f64, length: f64) -> String {
+pub(super) fn tick(value: f64, length: f64) -> String {
     let scale = 10f64.powi(2 - length.log10().floor() as i32);
     // Adding zero turns -0 into 0.
     let rounded = if scale >= 1.0 { (value * scale).round() / scale } else { value.round() } + 0.0;
@@ -242,7 +251,7 @@ struct LegendEntry<'a> {
 /// The legend flows below the plot, where it can hide no data.
 fn lay_out_legend(layers: &[Layer]) -> Vec<LegendEntry<'_>> {
     let (mut entries, mut next) = (Vec::<LegendEntry>::new(), (MARGIN, 0));
-    for layer in layers.iter().filter(|layer| !layer.label.is_empty() && !layer.points.is_empty()) {
+    for layer in layers.iter().filter(|layer| is_keyed(layer) && !layer.points.is_empty()) {
         if entries.len() < LEGEND_ENTRIES && entries.iter().all(|entry| entry.layer.label != layer.label) {
             let text = shorten(&printable(&layer.label), 60).into_owned();
             let width = SWATCH_WIDTH + CHARACTER_WIDTH * text.chars().count() as i32 + MARGIN;
@@ -264,7 +273,7 @@ impl LegendEntry<'_> {
             Mark::Grouped | Mark::Cells => block(colour.filled()),
             Mark::Points | Mark::Rings => area.draw(&Circle::new((x + 28, y), 9, colour.filled())),
             Mark::Dashed => stroke(0, 15).and(stroke(25, 40)),
-            Mark::Line | Mark::Step | Mark::Faint | Mark::Whiskers | Mark::Spoke => stroke(0, 40),
+            Mark::Line | Mark::Step | Mark::Faint | Mark::Whiskers | Mark::Spoke | Mark::Row => stroke(0, 40),
         }?;
         Ok(area.draw_text(&self.text, &font(), (x + SWATCH_WIDTH, self.at.1))?)
     }

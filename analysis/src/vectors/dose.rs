@@ -37,7 +37,8 @@ pub(super) fn section(summary: &Summary, manifest: &Manifest) -> Option<Section>
             ..Figure::default()
         }
     };
-    let metrics: IndexSet<_> = summary.conditions.values().flat_map(|arm| arm.metrics.keys()).collect();
+    let metrics: IndexSet<_> =
+        summary.conditions.values().flat_map(|arm| arm.metrics.keys().filter(|name| arm.is_headline(name))).collect();
     let about = "Whiskers are 95% intervals. An effect that a random direction of the same norm also has is not \
                  evidence about the vector.";
     Some(Section {

@@ -9,6 +9,7 @@ use serde_json::Value;
 const MAX_BYTES: u64 = 256 << 20;
 
 pub(crate) struct Record {
+    #[cfg_attr(not(feature = "local"), expect(dead_code, reason = "only local commands name lines"))]
     pub line: u64,
     cells: HashMap<String, String>,
 }
@@ -32,6 +33,11 @@ pub(crate) fn read_text(path: &Path) -> Result<String, String> {
     }
 }
 
+/// The rows of the file at `path`.
+pub(crate) fn read(path: &Path, known: &[&str]) -> Result<Vec<Record>, String> {
+    parse(&read_text(path)?, known)
+}
+
 /// A CSV's header is its first row with two of the `known` columns, or else its first row of just one of them.
 pub(crate) fn parse(text: &str, known: &[&str]) -> Result<Vec<Record>, String> {
     if text.trim_start().starts_with(['{', '[']) {
@@ -42,8 +48,8 @@ pub(crate) fn parse(text: &str, known: &[&str]) -> Result<Vec<Record>, String> {
         None => Sheet::find(text, |row| titles(row) == 1)?,
         found => found,
     };
-    let Sheet { header, rows, .. } =
-        sheet.ok_or("no row is a header, with the columns `text` and `label`, or `positive` and `negative`")?;
+    let no_header = || format!("no row is a header, with columns among `{}`", known.join("`, `"));
+    let Sheet { header, rows, .. } = sheet.ok_or_else(no_header)?;
     let header: Vec<_> = header.iter().map(str::to_lowercase).collect();
     if let Some(title) = known.iter().find(|title| header.iter().filter(|other| other == title).count() > 1) {
         return Err(format!("two columns are named `{title}`"));
