@@ -192,9 +192,15 @@ impl Attention<'_> {
         let first = self.first_visible(row);
         scores[..first.min(row.trunk) - start].fill(f32::NEG_INFINITY);
         let mut hidden_from = row.trunk;
-        for &slot in &row.branch[first.saturating_sub(row.trunk)..] {
+        let mut branch = &row.branch[first.saturating_sub(row.trunk)..];
+        while let [slot, ..] = *branch {
+            // A long branch is a few runs of neighbouring slots, which are found by halving.
+            let mut run = branch.len();
+            while branch[run - 1] - slot != run - 1 {
+                run /= 2;
+            }
             scores[hidden_from - start..slot - start].fill(f32::NEG_INFINITY);
-            hidden_from = slot + 1;
+            (hidden_from, branch) = (slot + run, &branch[run..]);
         }
         scores[hidden_from - start..].fill(f32::NEG_INFINITY);
     }

@@ -20,6 +20,7 @@ mod product;
 mod recipe;
 #[cfg(test)]
 mod tests;
+mod tree;
 
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};

@@ -2,8 +2,10 @@
 
 mod device;
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use super::tree::Tree;
 use super::*;
 use crate::checkpoint::Tensors;
 use crate::kernel::Format;
@@ -33,6 +35,11 @@ fn tensors(adapters: &Adapters, read: fn(&lora::Parameter) -> &[f32]) -> Vec<(St
     adapters.iter().flatten().flatten().flat_map(|lora| lora.tensors(read)).collect()
 }
 
+fn relative_error(values: &[f32], expected: &[f32]) -> f32 {
+    let error: f32 = values.iter().zip(expected).map(|(value, expected)| (value - expected).powi(2)).sum();
+    (error / expected.iter().map(|value| value * value).sum::<f32>()).sqrt()
+}
+
 /// Each tensor's error is within `tolerance` of its own norm, and PyTorch has no tensor that we lack.
 #[track_caller]
 fn assert_match(family: &str, file: &str, ours: Vec<(String, Vec<usize>, Vec<f32>)>, tolerance: f32) {
@@ -40,9 +47,7 @@ fn assert_match(family: &str, file: &str, ours: Vec<(String, Vec<usize>, Vec<f32
     assert_eq!(ours.len(), theirs.stored.len());
     for (name, shape, values) in ours {
         theirs.check(&name, &shape, "PyTorch").unwrap();
-        let expected = theirs.values(&name).unwrap();
-        let error: f32 = values.iter().zip(&expected).map(|(ours, theirs)| (ours - theirs).powi(2)).sum();
-        let error = (error / expected.iter().map(|value| value * value).sum::<f32>()).sqrt();
+        let error = relative_error(&values, &theirs.values(&name).unwrap());
         assert!(error <= tolerance, "{family}, {name}: relative error {error}");
     }
 }
@@ -52,7 +57,7 @@ fn every_gradient_matches_pytorch_in_every_family() {
     for family in FAMILIES {
         for (format, tolerance) in [(Some(Format::F32), 2e-4), (None, 0.08)] {
             let (_, network, mut adapters) = start(family, format);
-            network.learn(&mut adapters, &sequence(0), NO_DROPOUT, Some(1.0 / 149.0), false).unwrap();
+            network.learn(&mut adapters, Tree::new(&sequence(0), NO_DROPOUT), Some(1.0 / 149.0), false).unwrap();
             assert_match(
                 family,
                 "expected_gradients.safetensors",
@@ -88,7 +93,7 @@ fn with_dropout_the_gradient_is_the_slope_of_the_loss_and_recomputing_changes_no
     let dropout = Dropout { rate: 0.3, key: 5 };
     let gradients = |recompute| {
         let (_, network, mut adapters) = start("olmo2", None);
-        network.learn(&mut adapters, &sequence(0), dropout, Some(1.0), recompute).unwrap();
+        network.learn(&mut adapters, Tree::new(&sequence(0), dropout), Some(1.0), recompute).unwrap();
         (tensors(&adapters, |matrix| &matrix.gradient), network, adapters)
     };
     let (kept, network, mut adapters) = gradients(false);
@@ -105,7 +110,7 @@ fn with_dropout_the_gradient_is_the_slope_of_the_loss_and_recomputing_changes_no
             }
             lora.repack(network.arithmetic);
         }
-        network.learn(&mut adapters, &sequence(0), dropout, None, false).unwrap()
+        network.learn(&mut adapters, Tree::new(&sequence(0), dropout), None, false).unwrap()
     };
     let measured = (loss_after_moving(0.005) - loss_after_moving(-0.01)) / 0.01;
     assert!((measured / slope - 1.0).abs() < 0.005, "{measured} against {slope}");
@@ -116,7 +121,8 @@ fn the_number_of_threads_changes_no_bit() {
     let learnt = |threads: usize| {
         let (_, network, mut adapters) = start("llama", None);
         let chat = Sequence { targets: vec![41..60, 99..150], ..sequence(0) };
-        let learn = || network.learn(&mut adapters, &chat, Dropout { rate: 0.3, key: 5 }, Some(1.0), false).unwrap();
+        let learn =
+            || network.learn(&mut adapters, Tree::new(&chat, Dropout { rate: 0.3, key: 5 }), Some(1.0), false).unwrap();
         let loss = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(learn);
         (loss, tensors(&adapters, |matrix| &matrix.gradient))
     };
@@ -129,9 +135,40 @@ fn the_gradients_of_some_targets_and_of_the_others_add_up_to_pytorch_s() {
         let (_, network, mut adapters) = start(family, Some(Format::F32));
         for targets in [vec![1..40, 60..145], vec![40..60, 145..147], vec![147..148, 148..150]] {
             let part = Sequence { targets, ..sequence(0) };
-            network.learn(&mut adapters, &part, NO_DROPOUT, Some(1.0 / 149.0), false).unwrap();
+            network.learn(&mut adapters, Tree::new(&part, NO_DROPOUT), Some(1.0 / 149.0), false).unwrap();
         }
         assert_match(family, "expected_gradients.safetensors", tensors(&adapters, |matrix| &matrix.gradient), 2e-4);
+    }
+}
+
+#[test]
+fn sequences_that_start_alike_share_rows_and_learn_what_they_would_alone() {
+    // The first `shared` tokens of one sequence, and then those of another.
+    let branch = |from: &Sequence, shared: usize, shift: u32, targets: Range<usize>| Sequence {
+        tokens: [&from.tokens[..shared], &sequence(shift).tokens[shared..targets.end]].concat(),
+        targets: vec![targets],
+    };
+    let (first, other) = (sequence(0), sequence(9));
+    let second = branch(&first, 70, 1, 60..141);
+    let twig = branch(&second, 101, 2, 120..133);
+    let (late, within) = (branch(&first, 90, 3, 149..150), branch(&first, 40, 0, 30..40));
+    let batch = [&twig, &first, &other, &late, &second, &within, &second].map(|sequence| (NO_DROPOUT, sequence));
+    let sizes = |most_rows| Vec::from_iter(Tree::plant(&batch, most_rows).map(|tree| tree.rows.len()));
+    assert_eq!(sizes(1000), [149 + 59 + 70 + 31, 149]);
+    assert!(sizes(220).len() > 2 && sizes(220).iter().all(|rows| *rows <= 220));
+
+    for family in FAMILIES {
+        let learnt = |at_once: usize| {
+            let (_, network, mut adapters) = start(family, Some(Format::F32));
+            let learn = |part| network.learn_all(&mut adapters, part, Some(1.0)).unwrap();
+            let loss: f64 = batch.chunks(at_once).map(learn).sum();
+            (loss, tensors(&adapters, |matrix| &matrix.gradient))
+        };
+        let ((loss, together), (expected_loss, alone)) = (learnt(batch.len()), learnt(1));
+        assert!((loss / expected_loss - 1.0).abs() < 1e-6, "{family}: {loss} against {expected_loss}");
+        for ((name, _, together), (.., alone)) in together.iter().zip(&alone) {
+            assert!(relative_error(together, alone) < 1e-4, "{family}, {name}");
+        }
     }
 }
 
@@ -166,7 +203,7 @@ fn a_chat_is_scored_on_its_reply_as_the_engine_scores_it_and_is_learnt() {
     let trained = Training { from: Some(folder.path().join("out")), ..training };
     let (network, (mut adapters, _)) = (load(&base).unwrap(), trained.first_adapters(&base).unwrap());
     optimiser::each_adapter(&mut adapters).for_each(|lora| lora.repack(network.arithmetic));
-    let loss = network.learn(&mut adapters, &chat, NO_DROPOUT, None, false).unwrap();
+    let loss = network.learn(&mut adapters, Tree::new(&chat, NO_DROPOUT), None, false).unwrap();
 
     let prompt = Prompt::Chat(vec![Message { role: "user".into(), content: "How many?".into() }]);
     let adapter = Some(Arc::new(Adapter::load(&folder.path().join("out"), &base).unwrap()));
