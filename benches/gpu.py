@@ -52,6 +52,7 @@ def write_model(size: Size, folder: Path) -> None:
     import torch
     import transformers
 
+    transformers.logging.disable_progress_bar()
     tokenizer = tokenizers.ByteLevelBPETokenizer()
     tokenizer.train_from_iterator([f" {WORDS}"], min_frequency=1, special_tokens=["<|end|>"], show_progress=False)
     config = transformers.Qwen3Config(

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use candle_core::{Result, Tensor};
+use candle_core::{Device, Result, Tensor};
 
 use super::{Weights, indices};
 use crate::decoder::PAGE;
@@ -36,7 +36,10 @@ pub struct Place {
 impl Cache {
     pub fn new(model: &Weights, pages: usize) -> Result<Self> {
         let shape = (pages * PAGE, 2 * model.config.kv_width());
-        let layers = (0..model.config.layers()).map(|_| Tensor::zeros(shape, model.dtype, &model.device));
+        // Metal rounds a buffer up to a power of two, unless it is copied from the processor.
+        let maker = if model.device.is_metal() { &Device::Cpu } else { &model.device };
+        let layers =
+            (0..model.config.layers()).map(|_| Tensor::zeros(shape, model.dtype, maker)?.to_device(&model.device));
         let ledger = Ledger { free: (0..pages).collect(), copies: Vec::new() };
         Ok(Self { layers: layers.collect::<Result<_>>()?, places: Arc::new(Places(Mutex::new(ledger))) })
     }

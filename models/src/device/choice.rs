@@ -47,7 +47,9 @@ impl Device {
         if let Some(device) = open.get(&self) {
             return Ok(device.clone());
         }
-        let device = contain("opening the device", || Ok(self.connect()))?.map_err(|cause| Error::Device {
+        // Candle panics at the number of an Apple GPU that is not there.
+        let connected = contain("looking for it", || Ok(self.connect())).unwrap_or_else(|panic| Err(panic.to_string()));
+        let device = connected.map_err(|cause| Error::Device {
             name: self.to_string(),
             cause: format!("{cause}. {VARIABLE}=cpu runs on the processor"),
         })?;
@@ -80,14 +82,16 @@ impl Device {
     }
 }
 
-fn product_name(device: &candle_core::Device) -> Option<String> {
-    match device {
-        #[cfg(feature = "cuda")]
-        candle_core::Device::Cuda(gpu) => gpu.cuda_stream().context().name().ok(),
-        #[cfg(feature = "metal")]
-        candle_core::Device::Metal(gpu) => Some(gpu.metal_device().architecture_name()),
-        _ => None,
+fn product_name(_device: &candle_core::Device) -> Option<String> {
+    #[cfg(feature = "cuda")]
+    if let candle_core::Device::Cuda(gpu) = _device {
+        return gpu.cuda_stream().context().name().ok();
     }
+    #[cfg(feature = "metal")]
+    if let candle_core::Device::Metal(gpu) = _device {
+        return Some(gpu.metal_device().architecture_name());
+    }
+    None
 }
 
 impl FromStr for Device {

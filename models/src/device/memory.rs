@@ -44,18 +44,16 @@ impl Device {
         let device = self.open()?;
         // Memory comes back only once the work that was queued on it is done.
         device.synchronize()?;
-        Ok(match device {
-            #[cfg(feature = "cuda")]
-            candle_core::Device::Cuda(gpu) => {
-                gpu.cuda_stream().context().mem_get_info().map_err(Error::engine)?.0 as u64
-            }
-            #[cfg(feature = "metal")]
-            candle_core::Device::Metal(gpu) => {
-                let gpu = gpu.metal_device();
-                gpu.recommended_max_working_set_size().saturating_sub(gpu.current_allocated_size()) as u64
-            }
-            _ => free_host_bytes(),
-        })
+        #[cfg(feature = "cuda")]
+        if let candle_core::Device::Cuda(gpu) = &device {
+            return Ok(gpu.cuda_stream().context().mem_get_info().map_err(Error::engine)?.0 as u64);
+        }
+        #[cfg(feature = "metal")]
+        if let candle_core::Device::Metal(gpu) = &device {
+            let gpu = gpu.metal_device();
+            return Ok(gpu.recommended_max_working_set_size().saturating_sub(gpu.current_allocated_size()) as u64);
+        }
+        Ok(free_host_bytes())
     }
 }
 
