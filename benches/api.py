@@ -1,4 +1,4 @@
-"""Twelve-month lakes on a mock server, with default settings: time against latency, CPU a call, and report's memory.
+"""Twelve-month lakes on a mock server, with default settings: time against latency, CPU a call, and readers' memory.
 
 It needs only Python and a release build: python3 benches/api.py [PROGRAM]
 """
@@ -78,7 +78,7 @@ def work(folder: Path) -> Work:
 
 
 def main(program: Path, scratch: Path) -> None:
-    slow, large = scratch / "slow", scratch / "large"
+    slow = scratch / "slow"
     cost, done = play(program, slow, LAKES, LATENCY), work(slow)
     chain = done.longest_chain * LATENCY
     print(f"{LAKES} lakes at {LATENCY * 1000:.0f} ms: {cost.seconds:.1f} s, {cost.seconds / chain:.3f} times the chain")
@@ -87,14 +87,16 @@ def main(program: Path, scratch: Path) -> None:
     per_lake = [count // LAKES for count in (done.calls, done.input_tokens, done.output_tokens)]
     print("a lake: {} calls, {} tokens in, {} tokens out".format(*per_lake))
 
-    lakes = 10 * PAPER_LAKES
-    cost = play(program, large, lakes, 0.0)
-    # Before the journal is read here, since a child's peak memory starts from its parent's.
-    report = timed(program, "report", large)
-    calls, megabytes = work(large).calls, (large / "journal.jsonl").stat().st_size / 1e6
-    print(f"{lakes} lakes at 0 ms: {calls} calls, {1000 * cost.cpu_seconds / calls:.3f} ms of CPU a call")
-    print(f"that run: {cost.seconds:.1f} s, {cost.peak_megabytes:.0f} MB at most, a journal of {megabytes:.0f} MB")
-    print(f"its report: {report.seconds:.1f} s, {report.peak_megabytes:.0f} MB at most")
+    for lakes in (PAPER_LAKES, 10 * PAPER_LAKES):
+        folder = scratch / f"lakes-{lakes}"
+        costs = {"run": play(program, folder, lakes, 0.0), "resume": play(program, folder, lakes + 1, 0.0)}
+        costs |= {verb: timed(program, verb, folder) for verb in ("report", "replay")}
+        megabytes = (folder / "journal.jsonl").stat().st_size / 1e6
+        calls = work(folder).calls * lakes // (lakes + 1)
+        each = 1000 * costs["run"].cpu_seconds / calls
+        print(f"{lakes} lakes at 0 ms: {calls} calls, {each:.3f} ms of CPU a call, a journal of {megabytes:.0f} MB")
+        for verb, cost in costs.items():
+            print(f"  {verb}: {cost.seconds:.1f} s, {cost.peak_megabytes:.0f} MB at most")
 
 
 if __name__ == "__main__":

@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use commonweal_analysis::Gathered;
 use commonweal_sim::driver::{Experiment, RunError, Tally};
-use commonweal_sim::journal::{FILE_NAME, JournalError};
+use commonweal_sim::journal::{EpisodeLog, FILE_NAME, JournalError};
 
 use crate::brains::Servers;
 
@@ -26,6 +27,11 @@ pub(crate) trait Watch {
 
     fn is_interrupted(&self) -> bool {
         false
+    }
+
+    /// If a summary is to follow, where to leave the episodes that were summed up as they were played.
+    fn gathered(&mut self) -> Option<&mut Option<Gathered>> {
+        None
     }
 
     /// Called when play has ended.
@@ -58,7 +64,9 @@ pub(crate) fn play(
     };
     opened()?;
     let mut deadline = None;
-    let played = session.play(&mut |tally| {
+    let mut gathered = watch.gathered().map(|_| Gathered::new(session.manifest()));
+    let mut witness = gathered.as_mut().map(|gathered| |log: &EpisodeLog| gathered.add(log));
+    let played = session.play_before(witness.as_mut().map(|witness| witness as _), &mut |tally| {
         watch.update(Some(tally), servers);
         if !watch.is_interrupted() {
             return ControlFlow::Continue(());
@@ -73,6 +81,9 @@ pub(crate) fn play(
         }
     });
     watch.finish(servers);
+    if let Some(place) = watch.gathered() {
+        *place = gathered;
+    }
     let mut tally = played?;
     if deadline.is_some() {
         tally.failures.retain(|cause| !cause.ends_with(INTERRUPTED));

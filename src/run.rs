@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use commonweal_analysis::{PAGE_NAME, Summary, Table, TranscriptOptions, export, save_page, write_transcript};
+use commonweal_analysis::{
+    Gathered, PAGE_NAME, Summary, Table, TranscriptOptions, export, save_page, write_transcript,
+};
 use commonweal_sim::journal::{FILE_NAME, Journal};
 
 use crate::Error;
@@ -62,7 +64,11 @@ impl Run {
 
     /// Its figures, with those of its study's earlier stages as further sections.
     pub fn summary(&self) -> Result<Summary, Error> {
-        let mut summary = Summary::of(&self.journal)?;
+        self.summary_from(None)
+    }
+
+    pub(crate) fn summary_from(&self, so_far: Option<Gathered>) -> Result<Summary, Error> {
+        let mut summary = Summary::carrying_on(&self.journal, so_far)?;
         StageRecord::add_to(&mut summary, &self.folder)?;
         Ok(summary)
     }

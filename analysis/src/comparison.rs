@@ -10,6 +10,9 @@ use crate::stats::{Difference, holm};
 /// One condition's figures less another's.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Comparison {
+    /// The other condition, unless it is a fork's parent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<String>,
     /// Whether episode k of one side was matched with episode k of the other.
     pub paired: bool,
     /// If the two sides have different horizons, the shorter, at which survival is compared.
@@ -50,6 +53,7 @@ impl Comparison {
             Some((metric.name.clone(), if is_repeat { difference.without_inference() } else { difference }))
         };
         (ours.draws.scenario == theirs.draws.scenario).then(|| Self {
+            baseline: None,
             paired,
             common_horizon: (ours.horizon() != theirs.horizon()).then_some(horizon),
             metrics: ours.condition.outline.metrics.iter().filter_map(difference).collect(),

@@ -34,7 +34,7 @@ struct Candidate<'a> {
 
 pub(crate) fn state(summary: &Summary) -> String {
     let fork = || strongest(summary, |arm| Some(&arm.fork.as_ref()?.effect)).map(|best| best.in_fork());
-    let between = || strongest(summary, |arm| arm.difference.as_ref()).map(|best| best.against(&summary.baseline));
+    let between = || strongest(summary, |arm| arm.difference.as_ref()).map(|best| best.against_baseline());
     let main = fork().or_else(|| summary.leading_finding.clone()).or_else(between).unwrap_or_else(|| level(summary));
     [Some(main), unfinished(summary), missing_shards(summary)].into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
@@ -66,7 +66,8 @@ impl Candidate<'_> {
         }
     }
 
-    fn against(&self, baseline: &str) -> String {
+    fn against_baseline(&self) -> String {
+        let baseline = self.comparison.baseline.as_deref().unwrap_or_default();
         self.sentence(&format!("in “{}” than in “{baseline}”", self.name), &format!("from “{baseline}”"))
     }
 

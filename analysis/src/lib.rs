@@ -1,10 +1,12 @@
 //! From a journal to figures, transcripts and tables. Nothing here knows any one game or brain.
 
+mod baselines;
 mod chains;
 pub mod codes;
 mod comparison;
 mod export;
 mod finding;
+mod gathered;
 mod report;
 mod sample;
 pub mod section;
@@ -22,6 +24,7 @@ pub mod vectors;
 pub use chains::correlate_with_scores;
 pub use comparison::{Comparison, ForkEffect};
 pub use export::{Table, export};
+pub use gathered::Gathered;
 pub use report::{PAGE_NAME, save_figure, save_figures, save_page, save_section};
 pub use sheet::Sheet;
 pub use summary::{BrainSummary, ConditionSummary, EpisodeCounts, ReplicateSummary, Summary, Survival};

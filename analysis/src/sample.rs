@@ -1,6 +1,7 @@
 //! What is kept of a condition's episodes: a few numbers for each, and running means of its series.
 
 use std::collections::HashSet;
+use std::num::NonZeroU64;
 
 use commonweal_sim::journal::{Condition, Ending, EpisodeLog, Event, Manifest, Shard};
 use commonweal_sim::{Metric, MetricKind, Name, Value};
@@ -39,12 +40,26 @@ pub(crate) struct Draws {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Replicate {
     pub episodes: EpisodeCounts,
-    /// For each metric that is measured, each complete episode's value.
-    values: IndexMap<Name, Vec<Option<f64>>>,
+    /// For each metric that is measured, each episode's value.
+    values: IndexMap<Name, Vec<Measured>>,
     lives: Vec<Option<Life>>,
-    fingerprints: Vec<Option<u64>>,
+    fingerprints: Vec<Option<NonZeroU64>>,
     variety: Variety,
     decisions: Variety,
+}
+
+/// A value or none, in half the room of an `Option`. It is the bits of a float, with NaN for none.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Measured(u64);
+
+impl Measured {
+    fn new(value: Option<f64>) -> Self {
+        Self(value.unwrap_or(f64::NAN).to_bits())
+    }
+
+    fn get(&self) -> Option<f64> {
+        Some(f64::from_bits(self.0)).filter(|value| !value.is_nan())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -61,13 +76,19 @@ impl Sample {
         // The only shard of one is the whole study.
         let draws =
             Draws { scenario: manifest.scenario.clone(), seed, episodes, shard: shard.filter(|of| of.count > 1) };
+        let count = manifest.numbers().count();
         let sample = |condition: &Condition| {
             let measured = condition.outline.metrics.iter().filter(|metric| !is_survival(metric));
-            let values = measured.map(|metric| (metric.name.clone(), Vec::new())).collect();
+            let replicate = |_| Replicate {
+                values: measured.clone().map(|metric| (metric.name.clone(), Vec::with_capacity(count))).collect(),
+                lives: Vec::with_capacity(count),
+                fingerprints: Vec::with_capacity(count),
+                ..Replicate::default()
+            };
             Self {
                 condition: condition.clone(),
                 draws: draws.clone(),
-                replicates: vec![Replicate { values, ..Replicate::default() }; condition.replicates as usize],
+                replicates: (0..condition.replicates).map(replicate).collect(),
                 series: IndexMap::new(),
                 seat_series: IndexMap::new(),
                 reached_branch: 0,
@@ -110,7 +131,7 @@ impl Sample {
     pub fn observe(&self, metric: &Metric, horizon: u32) -> Vec<Observed> {
         let is_share = matches!(metric.kind, MetricKind::Rate | MetricKind::SurvivalRate);
         let observe = |replicate: &Replicate| match replicate.values.get(&metric.name) {
-            Some(values) => Observed::measured(values.clone(), is_share),
+            Some(values) => Observed::measured(values.iter().map(Measured::get).collect(), is_share),
             None => Observed::survival(replicate.lives.clone(), horizon, is_share),
         };
         // Where every brain decided alike, chance that moved other figures is no evidence about this one.
@@ -152,11 +173,11 @@ impl Replicate {
             None => self.episodes.pending += 1,
         }
         for (name, values) in &mut self.values {
-            values.push(metrics.and_then(|metrics| metrics.get(name).copied()));
+            values.push(Measured::new(metrics.and_then(|metrics| metrics.get(name).copied())));
         }
         // Survivors answer more questions and so fail more often: dropping them would bias survival down.
         self.lives.push(life(log));
-        self.fingerprints.push(trails.all.last().copied());
+        self.fingerprints.push(trails.all.last().map(|hash| NonZeroU64::MIN | *hash));
         self.variety.add(&trails.all);
         self.decisions.add(&trails.decisions);
     }
@@ -207,7 +228,7 @@ fn number(value: &Value) -> Option<f64> {
     value.as_f64().or(value.as_bool().map(f64::from))
 }
 
-fn distinct<'a>(variety: &Variety, fingerprints: impl IntoIterator<Item = &'a Option<u64>>) -> usize {
+fn distinct<'a>(variety: &Variety, fingerprints: impl IntoIterator<Item = &'a Option<NonZeroU64>>) -> usize {
     let count = fingerprints.into_iter().flatten().collect::<HashSet<_>>().len();
     if variety.has_parted() { count } else { count.min(1) }
 }

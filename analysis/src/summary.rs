@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use commonweal_sim::journal::{EpisodeLog, Exchange, Journal, JournalError, Shard};
+use commonweal_sim::journal::{Journal, JournalError, Shard};
 use commonweal_sim::{Metric, Name};
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
+use crate::Gathered;
+use crate::baselines::baselines;
 use crate::codes::Codes;
 use crate::comparison::{Comparison, ForkEffect};
-use crate::sample::{Sample, is_survival, limits};
+use crate::sample::{Replicate, Sample, is_survival, limits};
 use crate::section::Section;
 use crate::stats::{Bounds, Estimate, Moments, Observed};
 
@@ -20,7 +22,7 @@ pub struct Summary {
     pub title: String,
     /// The main result in a sentence, and what should temper it.
     pub finding: String,
-    /// The condition that the others are compared with.
+    /// The condition that the others are compared with. In a sweep, each cell of the grid has its own version of it.
     pub baseline: String,
     /// The shards of the study that were not given, as `2/4`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -62,7 +64,7 @@ pub struct ConditionSummary {
     /// If there are several replicates, the figures of each.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub by_replicate: Vec<ReplicateSummary>,
-    /// Its figures less the baseline's.
+    /// Its figures less its baseline's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub difference: Option<Comparison>,
     /// In a fork, its figures less the parent's.
@@ -130,27 +132,18 @@ pub struct BrainSummary {
     pub output_tokens: u64,
 }
 
-/// Running totals over the questions of a brain or a condition.
-#[derive(Clone, Default)]
-struct Asked {
-    summary: BrainSummary,
-    reasked: u64,
-    valid_mass: Moments,
-}
-
 impl Summary {
     /// Summarises a run, finished or not.
     pub fn of(journal: &Journal) -> Result<Self, JournalError> {
+        Self::carrying_on(journal, None)
+    }
+
+    /// The same, without reading the episodes that were gathered as they were played.
+    pub fn carrying_on(journal: &Journal, so_far: Option<Gathered>) -> Result<Self, JournalError> {
         let manifest = journal.manifest();
-        let mut brains: IndexMap<&str, Asked> = IndexMap::new();
-        let mut asked = vec![Asked::default(); manifest.conditions.len()];
-        let samples = samples(journal, |log| {
-            for (round, exchange) in log.exchanges() {
-                brains.entry(manifest.condition(log.id).brain(exchange.seat, round)).or_default().add(exchange);
-                asked[log.id.condition as usize].add(exchange);
-            }
-        })?;
-        let parents = journal.parent()?.map(|parent| self::samples(&parent, |_| ())).transpose()?.unwrap_or_default();
+        let Gathered { samples, asked, brains, .. } = Gathered::all(journal, so_far)?;
+        let parent = journal.parent()?.map(|parent| Gathered::all(&parent, None)).transpose()?;
+        let parents = parent.map_or_else(Vec::new, |parent| parent.samples);
         let condition = |(place, sample): (usize, Sample)| {
             let fork = parents.get(place).and_then(|parent| ForkEffect::of(&sample, parent));
             let (name, reask_rate) = (sample.condition.name.clone(), asked[place].reask_rate());
@@ -164,7 +157,7 @@ impl Summary {
             baseline: manifest.baseline.clone(),
             missing_shards: journal.missing_shards().into_iter().map(shard).collect(),
             conditions: samples.into_iter().enumerate().map(condition).collect(),
-            brains: brains.into_iter().map(|(name, asked)| (name.to_owned(), asked.summarise())).collect(),
+            brains: brains.into_iter().map(|(name, asked)| (name, asked.summarise())).collect(),
             details: IndexMap::new(),
             sections: Vec::new(),
             leading_finding: None,
@@ -174,7 +167,7 @@ impl Summary {
         summary.leading_finding = summary.sections.iter().find_map(|section| section.findings.first().cloned());
         Codes::open(journal)?.extend(&mut summary);
         crate::vectors::extend(&mut summary, journal)?;
-        Ok(summary.compared())
+        Ok(summary.compared(manifest.conditions.len()))
     }
 
     /// Several labelled runs as one table, compared with the first one's baseline.
@@ -218,16 +211,28 @@ impl Summary {
         if all.sections.len() > count {
             all.leading_finding = all.sections[0].findings.first().cloned();
         }
-        all.compared()
+        all.compared(runs[0].1.conditions.len())
     }
 
-    fn compared(mut self) -> Self {
-        let baseline = self.conditions.get(&self.baseline).map(|arm| (arm.sample.clone(), arm.profile.clone()));
-        for (name, arm) in &mut self.conditions {
-            let baseline = baseline.as_ref().filter(|_| *name != self.baseline);
-            arm.difference = baseline.and_then(|(sample, profile)| match arm.profile.as_ref().zip(profile.as_ref()) {
-                Some((ours, theirs)) => Some(crate::survey::compare(ours, theirs)),
-                None => Comparison::of(&arm.sample, sample),
+    /// What to call the other side of every difference.
+    pub(crate) fn baseline_in_words(&self) -> &str {
+        let mut baselines = self.conditions.values().filter_map(|arm| arm.difference.as_ref()?.baseline.as_ref());
+        if baselines.all(|name| *name == self.baseline) { &self.baseline } else { "its own baseline" }
+    }
+
+    /// The first `own` conditions are those of the baseline's run.
+    fn compared(mut self, own: usize) -> Self {
+        let kept = |(name, arm): (&String, &ConditionSummary)| (name.clone(), arm.sample.clone(), arm.profile.clone());
+        let arms: Vec<_> = self.conditions.iter().map(kept).collect();
+        let conditions: Vec<_> = arms.iter().map(|(_, sample, _)| &sample.condition).collect();
+        let baselines = baselines(&conditions, own, self.conditions.get_index_of(&self.baseline).unwrap_or(0));
+        for (arm, baseline) in self.conditions.values_mut().zip(baselines) {
+            arm.difference = baseline.map(|place| &arms[place]).and_then(|(name, sample, profile)| {
+                let comparison = match arm.profile.as_ref().zip(profile.as_ref()) {
+                    Some((ours, theirs)) => crate::survey::compare(ours, theirs),
+                    None => Comparison::of(&arm.sample, sample)?,
+                };
+                Some(Comparison { baseline: Some(name.clone()), ..comparison })
             });
         }
         Comparison::adjust(self.conditions.values_mut().filter_map(|arm| arm.difference.as_mut()));
@@ -236,43 +241,36 @@ impl Summary {
     }
 }
 
-fn samples(journal: &Journal, mut also: impl FnMut(&EpisodeLog)) -> Result<Vec<Sample>, JournalError> {
-    let mut samples = Sample::for_each(journal.manifest());
-    for log in journal.episodes() {
-        let log = log?;
-        samples[log.id.condition as usize].add(&log);
-        also(&log);
-    }
-    Ok(samples)
-}
-
 impl ConditionSummary {
     fn of(sample: Sample) -> Self {
         let (outline, horizon) = (&sample.condition.outline, sample.horizon());
-        let observed: Vec<_> = outline.metrics.iter().map(|metric| (metric, sample.observe(metric, horizon))).collect();
-        let metrics = |replicates: std::ops::Range<usize>| {
-            let estimate = |(metric, each): &(&Metric, Vec<Observed>)| {
-                let (min, max) = limits(metric, horizon);
-                (metric.name.clone(), Observed::estimate(&each[replicates.clone()]).within(min, max))
-            };
-            observed.iter().map(estimate).collect()
-        };
         let count = sample.replicates.len();
-        let by_replicate =
-            sample.replicates.iter().enumerate().filter(|_| count > 1).map(|(place, one)| ReplicateSummary {
-                episodes: one.episodes,
-                distinct_transcripts: one.distinct_transcripts(),
-                metrics: metrics(place..place + 1),
-            });
+        let of_replicate = |one: &Replicate| ReplicateSummary {
+            episodes: one.episodes,
+            distinct_transcripts: one.distinct_transcripts(),
+            metrics: IndexMap::new(),
+        };
+        let mut by_replicate: Vec<_> = sample.replicates.iter().filter(|_| count > 1).map(of_replicate).collect();
+        let (mut metrics, mut survival) = (IndexMap::new(), outline.has_outcome().then(|| Survival::of(&sample)));
+        // One metric at a time, since each is as long as the run.
+        for metric in &outline.metrics {
+            let (each, (min, max)) = (sample.observe(metric, horizon), limits(metric, horizon));
+            let estimate = |replicates: &[Observed]| Observed::estimate(replicates).within(min, max);
+            metrics.insert(metric.name.clone(), estimate(&each));
+            for (summary, one) in by_replicate.iter_mut().zip(each.chunks(1)) {
+                summary.metrics.insert(metric.name.clone(), estimate(one));
+            }
+            survival.iter_mut().filter(|_| is_survival(metric)).for_each(|survival| survival.bound(metric, &each));
+        }
         Self {
             episodes: sample.replicates.iter().map(|replicate| replicate.episodes).sum(),
             reask_rate: None,
             replicates: count as u32,
             distinct_transcripts: sample.distinct_transcripts(),
             collapsed: outline.has_outcome().then(|| sample.life_tables().map(|table| table.collapsed()).sum()),
-            metrics: metrics(0..count),
-            survival: outline.has_outcome().then(|| Survival::of(&sample, &observed)),
-            by_replicate: by_replicate.collect(),
+            metrics,
+            survival,
+            by_replicate,
             difference: None,
             fork: None,
             details: IndexMap::new(),
@@ -283,14 +281,16 @@ impl ConditionSummary {
 }
 
 impl Survival {
-    fn of(sample: &Sample, observed: &[(&Metric, Vec<Observed>)]) -> Self {
+    fn of(sample: &Sample) -> Self {
         let curves: Vec<_> = sample.life_tables().map(|table| table.curve()).collect();
         let mean = |round| curves.iter().map(|curve| curve.get(round).copied()).collect::<Option<Moments>>()?.mean();
-        let survival = || observed.iter().filter(|(metric, _)| is_survival(metric));
-        let censored = survival().next().map_or(0, |(_, each)| Observed::censored(each));
-        let bounds = survival().filter_map(|(metric, each)| Some((metric.name.clone(), Observed::bounds(each)?)));
-        let bounds = bounds.filter(|_| censored > 0).collect();
-        Self { horizon: sample.horizon(), curve: (0..).map_while(mean).collect(), censored, bounds }
+        Self { horizon: sample.horizon(), curve: (0..).map_while(mean).collect(), censored: 0, bounds: IndexMap::new() }
+    }
+
+    fn bound(&mut self, metric: &Metric, each: &[Observed]) {
+        self.censored = self.censored.max(Observed::censored(each));
+        self.bounds
+            .extend(Observed::bounds(each).filter(|_| self.censored > 0).map(|ends| (metric.name.clone(), ends)));
     }
 }
 
@@ -308,30 +308,5 @@ impl std::iter::Sum for EpisodeCounts {
             invalid: sum.invalid + one.invalid,
             pending: sum.pending + one.pending,
         })
-    }
-}
-
-impl Asked {
-    fn add(&mut self, exchange: &Exchange) {
-        self.summary.questions += 1;
-        self.reasked += u64::from(exchange.attempts[0].reply.reading.is_err());
-        for reply in exchange.attempts.iter().map(|attempt| &attempt.reply) {
-            self.summary.replies += 1;
-            self.summary.input_tokens += reply.usage.unwrap_or_default().input;
-            self.summary.output_tokens += reply.usage.unwrap_or_default().output;
-            reply.valid_mass.into_iter().for_each(|mass| self.valid_mass.add(mass));
-        }
-    }
-
-    fn reask_rate(&self) -> Option<f64> {
-        (self.summary.questions > 0).then(|| self.reasked as f64 / self.summary.questions as f64)
-    }
-
-    fn summarise(self) -> BrainSummary {
-        BrainSummary {
-            reask_rate: self.reask_rate().unwrap_or(0.0),
-            valid_mass: self.valid_mass.mean(),
-            ..self.summary
-        }
     }
 }

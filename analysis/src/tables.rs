@@ -37,11 +37,10 @@ impl Summary {
         self.conditions.iter().collect::<Vec<_>>().chunks(across).map(condition_rows).collect()
     }
 
-    /// Each fork's effect, then each difference from the baseline.
+    /// Each fork's effect, then each difference from a baseline.
     pub(crate) fn difference_tables(&self, across: usize) -> Vec<Rows> {
         let arms = || self.conditions.iter();
         let forks: Vec<_> = arms().filter_map(|(name, arm)| Some((name, (arm, &arm.fork.as_ref()?.effect)))).collect();
-        let others: Vec<_> = arms().filter_map(|(name, arm)| Some((name, (arm, arm.difference.as_ref()?)))).collect();
         let forks = forks.chunks(across).map(|group| {
             let mut table = Columns::new("fork minus parent", group);
             table.row("reached the fork", |(arm, _)| {
@@ -50,8 +49,15 @@ impl Summary {
             });
             difference_rows(table)
         });
-        let corner = format!("minus {}", self.baseline);
-        let others = others.chunks(across).map(|group| difference_rows(Columns::new(&corner, group)));
+        let mut by_baseline = IndexMap::<_, Vec<_>>::new();
+        for (name, arm) in arms() {
+            let Some(difference) = &arm.difference else { continue };
+            let corner = format!("minus {}", difference.baseline.as_ref().unwrap_or(&self.baseline));
+            by_baseline.entry(corner).or_default().push((name, (arm, difference)));
+        }
+        let others = by_baseline.iter().flat_map(|(corner, compared)| {
+            compared.chunks(across).map(|group| difference_rows(Columns::new(corner, group)))
+        });
         forks.chain(others).filter(|rows| rows.len() > 1).collect()
     }
 

@@ -1,8 +1,9 @@
 //! Whether episodes differ, or only stopped at different points of one transcript.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use commonweal_sim::journal::{Ending, EpisodeLog, Event, Item};
+use foldhash::quality::FixedState;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Variety {
@@ -22,7 +23,8 @@ impl Variety {
     /// Hashes of an episode up to each outcome, and up to its end if it is complete.
     /// They are empty for an episode that no figure rests on.
     pub fn trails(log: &EpisodeLog) -> Trails {
-        let (mut exchanges, mut events, mut trails) = (DefaultHasher::new(), DefaultHasher::new(), Trails::default());
+        let (seeds, mut trails) = ([1, 2].map(FixedState::with_seed), Trails::default());
+        let [mut exchanges, mut events] = seeds.each_ref().map(FixedState::build_hasher);
         for entry in &log.entries {
             hash(&entry.item, if matches!(entry.item, Item::Exchange(_)) { &mut exchanges } else { &mut events });
             let is_outcome = matches!(entry.item, Item::Event(Event::Collapsed(_)));

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
+use commonweal_analysis::Gathered;
 use commonweal_sim::driver::Tally;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
@@ -21,6 +22,7 @@ pub(super) struct Progress {
     logged: [Option<Instant>; 2],
     has_said_stopping: bool,
     is_silent: bool,
+    gathered: Option<Gathered>,
 }
 
 impl Progress {
@@ -36,6 +38,7 @@ impl Progress {
             logged: [None; 2],
             has_said_stopping: false,
             is_silent: false,
+            gathered: None,
         }
     }
 
@@ -95,6 +98,10 @@ impl Watch for Progress {
 
     fn is_interrupted(&self) -> bool {
         self.interrupt.is_raised()
+    }
+
+    fn gathered(&mut self) -> Option<&mut Option<Gathered>> {
+        Some(&mut self.gathered)
     }
 
     fn finish(&mut self, servers: &Servers) {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use commonweal_analysis::{
-    PAGE_NAME, Summary, Table, TranscriptOptions, correlate_with_scores, export, save_figures, save_page,
+    Gathered, PAGE_NAME, Summary, Table, TranscriptOptions, correlate_with_scores, export, save_figures, save_page,
     write_transcript,
 };
 use commonweal_sim::journal::Shard;
@@ -104,8 +104,8 @@ impl Report {
 }
 
 /// What `run` and `fork` end with.
-pub(super) fn report_after_play(run: &Run, out: &mut dyn Write) -> Result<(), Error> {
-    let summary = run.summary()?;
+pub(super) fn report_after_play(run: &Run, so_far: Option<Gathered>, out: &mut dyn Write) -> Result<(), Error> {
+    let summary = run.summary_from(so_far)?;
     let printed = print(out, &summary);
     leave_page(&summary, std::slice::from_ref(run));
     printed

@@ -114,8 +114,10 @@ impl Audience for Terminal {
 pub(super) fn play(prepared: Prepared, folder: Option<PathBuf>, out: &mut dyn Write) -> Result<(), Error> {
     let folder = folder.map_or_else(|| prepared.default_folder(), Ok)?;
     eprintln!("run folder: {}", folder.display());
-    let tally = prepared.play(&folder, &mut *Terminal.of_play(&prepared))?;
-    drop(prepared);
-    let printed = super::read::report_after_play(&crate::Run::open(&folder)?, out);
+    let mut watch = Terminal.of_play(&prepared);
+    let tally = prepared.play(&folder, &mut *watch)?;
+    let so_far = watch.gathered().and_then(Option::take);
+    drop((watch, prepared));
+    let printed = super::read::report_after_play(&crate::Run::open(&folder)?, so_far, out);
     all_ended(&tally).and(printed)
 }

@@ -81,6 +81,11 @@ fn survives_kills(kills: u32, episodes: u32) {
         if random.below(4) > 0 {
             wait_until(|| server.count() > last_call.load(SeqCst));
         }
+        // On a busy machine every kill could come before the first reply, so half of them give it time.
+        let patience = if random.below(2) == 0 { 30 } else { 0 };
+        (0..patience)
+            .take_while(|_| answered(&desk, "run").len() == kept.len())
+            .for_each(|_| sleep(Duration::from_millis(20)));
         sleep(Duration::from_micros(random.below(40_000) as u64));
         child.kill().unwrap();
         finish(child).status.inspect(|status| panic!("it ended by itself, with {status}"));

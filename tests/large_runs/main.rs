@@ -10,5 +10,6 @@ mod faults;
 #[path = "../../agents/tests/mock/mod.rs"]
 mod mock;
 mod probes;
+mod reading;
 mod support;
 mod sweep;

@@ -43,6 +43,27 @@ fn a_sweep_crosses_the_conditions_and_labels_every_row() {
     assert_eq!((names(&report), &report["baseline"]), (expected.into(), &json!("calm[months=2]")));
     assert_eq!(report["conditions"]["calm[months=3]"]["metrics"]["gain"]["value"], 30.0);
 
+    let differences = expected.map(|name| {
+        let difference = &report["conditions"][name]["difference"];
+        (
+            difference["baseline"].as_str(),
+            difference["metrics"]["gain"]["value"].as_f64().map(|gain| (gain * 10.0).round()),
+        )
+    });
+    // Four catch 10 and one its amount, where the calm five all catch 10.
+    let (two, three) = (Some("calm[months=2]"), Some("calm[months=3]"));
+    let tenths = [
+        (two, Some(-24.0)),
+        (two, Some(-12.0)),
+        (three, Some(-36.0)),
+        (three, Some(-18.0)),
+        (None, None),
+        (two, Some(100.0)),
+    ];
+    assert_eq!(differences, tenths);
+    let printed = desk.run("report run").out;
+    assert!(printed.contains("minus calm[months=3]") && printed.contains("minus calm[months=2]"), "{printed}");
+
     let table = desk.run("export run --table answers").out;
     let rows: Vec<HashMap<String, String>> =
         csv::Reader::from_reader(table.as_bytes()).deserialize().map(Result::unwrap).collect();
@@ -58,6 +79,10 @@ fn a_sweep_crosses_the_conditions_and_labels_every_row() {
 
     desk.run("run s.toml --out other --set baseline=calm[months=3]").ended(0, &[]);
     assert_eq!(desk.report("other")["baseline"], "calm[months=3]");
+    let both = desk.report("other run");
+    let compared = ["other:calm[months=2]", "run:calm[months=2]", "run:mixed[months=2,steady.amount=7]"];
+    let baselines = ["other:calm[months=3]", "other:calm[months=2]", "other:calm[months=2]"];
+    assert_eq!(compared.map(|name| both["conditions"][name]["difference"]["baseline"].clone()), baselines);
 }
 
 #[test]
@@ -79,6 +104,8 @@ fn seats_and_group_sizes_can_be_swept() {
     let report = desk.report("run");
     let calm = ["calm[Kate=greedy]", "calm[Kate=steady,steady.amount=1]", "calm[Kate=steady,steady.amount=2]"];
     assert_eq!(names(&report)[4..], calm);
+    let baseline = |name: &&str| report["conditions"][*name]["difference"]["baseline"].as_str().unwrap();
+    assert_eq!(Vec::from_iter(names(&report)[..4].iter().map(baseline)), [calm[0], calm[0], calm[1], calm[2]]);
     assert_eq!(
         calm.map(|name| report["conditions"][name]["metrics"]["survival_time"]["value"].as_f64()),
         [1.0, 9.0, 9.0].map(Some)

@@ -1,7 +1,10 @@
 //! The transcripts that the page carries, as data for `page.js`. Whatever repeats is stored once.
 
-use commonweal_sim::journal::{Condition, Ending, EpisodeLog, Event, Exchange, Item, Journal, JournalError};
+use std::collections::HashMap;
+
+use commonweal_sim::journal::{Condition, Ending, Entry, EpisodeLog, Event, Exchange, Item, Journal, JournalError};
 use commonweal_sim::{Role, Seat, Speaker, Text, Value, as_written};
+use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use serde_json::json;
@@ -12,16 +15,19 @@ use crate::codes::{Codes, Mark};
 /// The limits that keep the page quick to write and to open, whatever the size of the run.
 pub(super) const MOST_BYTES: usize = 12 << 20;
 pub(super) const MOST_EPISODES: u64 = 2000;
+const REMEMBERED_CONDITIONS: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Transcripts {
     pub included: u64,
     /// The seats and the included episodes of each condition, by its place in the summary.
     conditions: IndexMap<usize, Value>,
-    texts: IndexSet<Text>,
-    prompts: IndexSet<Vec<(&'static str, Vec<usize>)>>,
+    texts: IndexSet<Text, RandomState>,
+    prompts: IndexSet<Vec<(&'static str, Vec<usize>)>, RandomState>,
     /// Each is the JSON of one round's entries.
-    rounds: IndexSet<String>,
+    rounds: IndexSet<String, RandomState>,
+    /// Each condition's last episode with its rounds. Scripts often play the next one just alike.
+    latest: HashMap<usize, (Vec<Entry>, Vec<usize>)>,
     bytes: usize,
 }
 
@@ -30,17 +36,19 @@ impl Transcripts {
     pub fn gather(summary: &Summary, journals: &[&Journal]) -> Result<Self, JournalError> {
         let mut all = Self::default();
         let codes = journals.iter().map(|journal| Codes::open(journal)).collect::<Result<Vec<_>, _>>()?;
-        let mut numbers: Vec<_> = journals.iter().map(|journal| journal.manifest().numbers()).collect();
+        let mut runs: Vec<_> =
+            journals.iter().map(|journal| journal.episodes_among(journal.manifest().order_of_play())).collect();
         let mut is_any_left = true;
         while std::mem::take(&mut is_any_left) {
             let mut first_place = 0;
-            for ((journal, codes), numbers) in journals.iter().zip(&codes).zip(&mut numbers) {
+            for ((journal, codes), logs) in journals.iter().zip(&codes).zip(&mut runs) {
                 let manifest = journal.manifest();
-                for id in numbers.next().into_iter().flat_map(|number| manifest.cohort(number)) {
+                for log in logs.take(manifest.cohort(1).count()) {
+                    let log = log?;
                     is_any_left = true;
-                    let (place, condition) = (first_place + id.condition as usize, manifest.condition(id));
+                    let (place, condition) = (first_place + log.id.condition as usize, manifest.condition(log.id));
                     let name = summary.conditions.get_index(place).map_or(&condition.name, |(name, _)| name);
-                    if !all.add(place, name, condition, &journal.episode(id)?, codes.marks(id)) {
+                    if !all.add(place, name, condition, codes.marks(log.id), log) {
                         return Ok(all);
                     }
                 }
@@ -60,10 +68,35 @@ impl Transcripts {
     }
 
     /// Says whether the episode fitted.
-    fn add(&mut self, place: usize, name: &str, condition: &Condition, log: &EpisodeLog, marks: &[Mark]) -> bool {
+    fn add(&mut self, place: usize, name: &str, condition: &Condition, marks: &[Mark], log: EpisodeLog) -> bool {
         let before = (self.texts.len(), self.prompts.len(), self.rounds.len());
-        let mut rounds = Vec::new();
-        for entries in log.entries.chunk_by(|a, b| a.round == b.round) {
+        let latest = self.latest.remove(&place).filter(|(entries, _)| marks.is_empty() && *entries == log.entries);
+        let rounds = latest.map_or_else(|| self.rounds(&log, marks), |(_, rounds)| rounds);
+        self.bytes += ID_BYTES * rounds.len();
+        let metrics = if let Some(Ending::Complete(metrics)) = log.ending() { Some(metrics) } else { None };
+        let episode = json!({
+            "replicate": log.id.replicate, "number": log.id.number, "status": log.status(), "rounds": rounds,
+            "metrics": metrics, "failure": log.failure, "breaches": marks.iter().filter(|mark| mark.is_breach).count(),
+        });
+        self.bytes += escaped_length(&episode.to_string());
+        if self.bytes > MOST_BYTES || self.included == MOST_EPISODES {
+            self.texts.truncate(before.0);
+            self.prompts.truncate(before.1);
+            self.rounds.truncate(before.2);
+            return false;
+        }
+        let listed = self.conditions.entry(place).or_insert_with(|| describe(name, condition));
+        listed["episodes"].as_array_mut().expect("`describe` made the list").push(episode);
+        self.included += 1;
+        if marks.is_empty() && place < REMEMBERED_CONDITIONS {
+            self.latest.insert(place, (log.entries, rounds));
+        }
+        true
+    }
+
+    /// The place of each of its rounds among those stored.
+    fn rounds(&mut self, log: &EpisodeLog, marks: &[Mark]) -> Vec<usize> {
+        let store = |entries: &[Entry]| {
             let round = entries[0].round;
             let (mut items, mut caption) = (Vec::new(), None);
             for entry in entries {
@@ -83,28 +116,17 @@ impl Transcripts {
                 let Mark { seat, label, quote, judge, is_breach, .. } = mark;
                 json!({ "seat": seat, "label": label, "quote": quote, "judge": judge, "breach": is_breach })
             });
-            let json = json!({ "round": round, "items": items, "marks": marks.collect::<Vec<_>>() }).to_string();
+            let json = to_json(&Value::from_iter([
+                ("round", round.into()),
+                ("items", Value::Array(items)),
+                ("marks", marks.collect()),
+            ]));
             let bytes = escaped_length(&json);
             let (id, is_new) = self.rounds.insert_full(json);
-            self.bytes += ID_BYTES + if is_new { bytes } else { 0 };
-            rounds.push(id);
-        }
-        let metrics = if let Some(Ending::Complete(metrics)) = log.ending() { Some(metrics) } else { None };
-        let episode = json!({
-            "replicate": log.id.replicate, "number": log.id.number, "status": log.status(), "rounds": rounds,
-            "metrics": metrics, "failure": log.failure, "breaches": marks.iter().filter(|mark| mark.is_breach).count(),
-        });
-        self.bytes += escaped_length(&episode.to_string());
-        if self.bytes > MOST_BYTES || self.included == MOST_EPISODES {
-            self.texts.truncate(before.0);
-            self.prompts.truncate(before.1);
-            self.rounds.truncate(before.2);
-            return false;
-        }
-        let listed = self.conditions.entry(place).or_insert_with(|| describe(name, condition));
-        listed["episodes"].as_array_mut().expect("`describe` made the list").push(episode);
-        self.included += 1;
-        true
+            self.bytes += if is_new { bytes } else { 0 };
+            id
+        };
+        log.entries.chunk_by(|a, b| a.round == b.round).map(store).collect()
     }
 
     fn item(&mut self, item: &Item) -> Option<Value> {

@@ -76,6 +76,7 @@ pub(crate) fn extend(summary: &mut Summary, journal: &Journal) -> Result<(), Jou
 pub(crate) fn compare(ours: &Profile, theirs: &Profile) -> Comparison {
     let both = || ours.scores.iter().filter_map(|(name, own)| Some((name, own, theirs.scores.get(name)?)));
     Comparison {
+        baseline: None,
         paired: both().all(|(_, ours, theirs)| Difference::can_pair(ours.replicates.len(), theirs.replicates.len())),
         common_horizon: None,
         metrics: both().map(|(name, ours, theirs)| (name.clone().into(), ours.minus(theirs))).collect(),

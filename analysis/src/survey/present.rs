@@ -81,7 +81,7 @@ pub(crate) fn sections(summary: &Summary) -> Vec<Section> {
             arms.push(arm);
         }
     }
-    instruments.values().map(|(sheet, arms)| section(sheet, arms, &summary.baseline)).collect()
+    instruments.values().map(|(sheet, arms)| section(sheet, arms, summary.baseline_in_words())).collect()
 }
 
 fn section(sheet: &Scoresheet, arms: &[Arm], baseline: &str) -> Section {

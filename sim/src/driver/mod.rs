@@ -15,7 +15,7 @@ pub use divergence::Divergence;
 pub use fork::Fork;
 use play::Driver;
 
-use crate::journal::{Condition, Journal, JournalError, Manifest, Shard, Writer};
+use crate::journal::{Condition, EpisodeLog, Journal, JournalError, Manifest, Shard, Writer};
 use crate::{Brain, Game};
 
 /// One condition of an [`Experiment`].
@@ -189,6 +189,11 @@ pub struct Session<'a> {
 }
 
 impl Session<'_> {
+    /// What is played.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
     /// What the folder already held.
     pub fn earlier(&self) -> Option<&Journal> {
         self.earlier.as_ref()
@@ -197,9 +202,21 @@ impl Session<'_> {
     /// Plays until no episode can go on, or `progress` breaks off. That is called whenever the tally changes, and ten
     /// times a second while no reply arrives.
     pub fn play(self, progress: &mut dyn FnMut(&Tally) -> ControlFlow<()>) -> Result<Tally, RunError> {
+        self.play_before(None, progress)
+    }
+
+    /// Like [`Self::play`]. The `witness` is shown each episode as the journal holds it, in their
+    /// [order of play](Manifest::order_of_play), until one has to wait for a brain or is only partly recorded.
+    pub fn play_before(
+        self,
+        witness: Option<&mut dyn FnMut(&EpisodeLog)>,
+        progress: &mut dyn FnMut(&Tally) -> ControlFlow<()>,
+    ) -> Result<Tally, RunError> {
         let Self { experiment, manifest, writer, earlier } = self;
         let games: Vec<_> = experiment.arms.iter().map(|arm| arm.game.clone()).collect();
-        Driver::new(&manifest, &games, earlier.as_ref(), Some((writer, experiment))).play(experiment.window, progress)
+        let mut driver = Driver::new(&manifest, &games, earlier.as_ref(), Some((writer, experiment)));
+        driver.witness = witness.map(|witness| witness as _);
+        driver.play(experiment.window, progress)
     }
 }
 

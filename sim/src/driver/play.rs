@@ -11,7 +11,9 @@ use super::fork::Past;
 use super::{Divergence, Experiment, RunError, Tally};
 use crate::brain::{Address, Arrival, Retry};
 use crate::episode::{Deed, DeedKind, State};
-use crate::journal::{Answered, Ending, EpisodeLog, Event, Item, Journal, Manifest, Writer};
+use crate::journal::{
+    Answered, Attempt, Ending, Entry, EpisodeLog, Event, Exchange, Item, Journal, JournalError, Manifest, Writer,
+};
 use crate::next::Flow;
 use crate::question::Query;
 use crate::{Episode, EpisodeId, Failure, Game, Reply, Request, Seat};
@@ -31,6 +33,8 @@ struct Open {
     retry: Option<Retry>,
     /// Where the reply that is in flight will be addressed.
     awaited: Option<Address>,
+    /// Its replies, while there is a witness.
+    attempts: Vec<Attempt>,
 }
 
 /// An episode in play.
@@ -65,6 +69,10 @@ pub(super) struct Driver<'a> {
     /// A stalled episode keeps its place, so that a dead server stops the run and leaves it balanced.
     places_taken: usize,
     tally: Tally,
+    /// It is let go when an episode waits, so it only ever sees one episode in play at a time.
+    pub witness: Option<&'a mut dyn FnMut(&EpisodeLog)>,
+    /// What that episode has added to the journal.
+    witnessed: Vec<Entry>,
 }
 
 impl<'a> Driver<'a> {
@@ -81,7 +89,19 @@ impl<'a> Driver<'a> {
             ..Tally::default()
         };
         let inbox = crossbeam_channel::unbounded();
-        Self { world: World::new(), manifest, games, earlier, live, inbox, in_flight: 0, places_taken: 0, tally }
+        Self {
+            world: World::new(),
+            manifest,
+            games,
+            earlier,
+            live,
+            inbox,
+            in_flight: 0,
+            places_taken: 0,
+            tally,
+            witness: None,
+            witnessed: Vec::new(),
+        }
     }
 
     pub fn play(
@@ -95,33 +115,38 @@ impl<'a> Driver<'a> {
         loop {
             if progress(&self.tally).is_break() {
                 self.receive(None)?;
-                return self.flush().map(|()| self.tally);
+                return self.write(Writer::sync).map(|()| self.tally);
             }
             let has_room = self.places_taken == 0 || self.places_taken + cohort <= window;
             if has_room && let Some(number) = numbers.next() {
                 manifest.cohort(number).try_for_each(|id| self.admit(id))?;
                 continue;
             }
-            // Nothing waits in memory while we sleep, so a killed process loses no reply that it has seen.
-            self.flush()?;
             if self.in_flight == 0 {
-                return Ok(self.tally);
+                return self.write(Writer::sync).map(|()| self.tally);
             }
+            // Nothing waits in memory while we sleep, so a killed process loses no reply that it has seen.
+            self.write(Writer::sync_if_due)?;
             self.receive(self.inbox.1.recv_timeout(HEARTBEAT).ok())?;
         }
     }
 
-    fn flush(&mut self) -> Result<(), RunError> {
-        self.live.as_mut().map_or(Ok(()), |(writer, _)| Ok(writer.flush()?))
+    fn write(&mut self, how: fn(&mut Writer) -> Result<(), JournalError>) -> Result<(), RunError> {
+        self.live.as_mut().map_or(Ok(()), |(writer, _)| Ok(how(writer)?))
     }
 
     fn admit(&mut self, id: EpisodeId) -> Result<(), RunError> {
         let game = &self.games[id.condition as usize];
         let fork = self.live.as_ref().and_then(|(_, experiment)| experiment.fork.as_ref());
         self.places_taken += 1;
+        let recorded = self.earlier.map(|journal| journal.episode(id)).transpose()?;
+        let recorded = recorded.filter(|log| !log.entries.is_empty() || log.failure.is_some());
+        if recorded.as_ref().is_some_and(|log| log.ending().is_none()) {
+            self.witness = None;
+        }
         let playing = Playing {
             state: State::spawn(&mut self.world, id, self.manifest.seed, game.outline()),
-            recorded: self.earlier.map(|journal| journal.episode(id)).transpose()?,
+            recorded,
             past: fork.map(|fork| fork.past(id, self.manifest)).transpose()?,
             flow: Flow::Then(Box::new(game.start)),
             open: Vec::new(),
@@ -137,7 +162,7 @@ impl<'a> Driver<'a> {
     fn receive(&mut self, first: Option<Arrival>) -> Result<(), RunError> {
         let arrivals: Vec<_> = first.into_iter().chain(self.inbox.1.try_iter()).collect();
         let settled: Vec<_> = arrivals.into_iter().filter_map(|arrival| self.take_in(arrival)).collect();
-        self.flush()?;
+        self.write(Writer::flush)?;
         for (address, asks_again) in settled {
             let mut playing = self.detach(address);
             self.in_flight -= 1;
@@ -158,6 +183,7 @@ impl<'a> Driver<'a> {
         let mut playing = self.detach(address);
         playing.open[address.slot].awaited = None;
         let asks_again = self.settle(&mut playing, address.slot, outcome);
+        self.live.iter_mut().for_each(|(writer, _)| writer.mark_dear());
         self.world.entity_mut(address.episode).insert(Waiting(playing));
         Some((address, asks_again))
     }
@@ -189,6 +215,7 @@ impl<'a> Driver<'a> {
             self.tally.rounds_done += u64::from(playing.state.round - round);
             self.carry_out(&mut playing)?;
         }
+        self.witness = None;
         if playing.in_flight > 0 {
             self.world.entity_mut(playing.state.entity).insert(Waiting(playing));
         } else {
@@ -202,6 +229,13 @@ impl<'a> Driver<'a> {
         *if ending == Ending::Invalid { &mut self.tally.invalid } else { &mut self.tally.complete } += 1;
         playing.state.push(DeedKind::Event(Event::End(ending)));
         self.carry_out(&mut playing)?;
+        if let Some(witness) = &mut self.witness {
+            let played =
+                EpisodeLog { id: playing.state.id, entries: std::mem::take(&mut self.witnessed), failure: None };
+            witness(playing.recorded.as_ref().unwrap_or(&played));
+            self.witnessed = played.entries;
+            self.witnessed.clear();
+        }
         let rounds = self.games[playing.state.id.condition as usize].outline().rounds;
         self.tally.rounds_done += u64::from(rounds + 1 - playing.state.round);
         self.tally.pending -= 1;
@@ -225,11 +259,23 @@ impl<'a> Driver<'a> {
             match kind {
                 DeedKind::Event(event) => {
                     if let (None, Some((writer, _))) = (recorded, &mut self.live) {
+                        let seen = self.witness.is_some().then(|| Item::Event(event.clone()));
+                        self.witnessed.extend(seen.map(|item| Entry { position, round, item }));
                         writer.event(playing.state.id, position, round, event);
                     }
                 }
                 DeedKind::Ask { seat, index, query } => {
-                    let mut open = Open { position, round, seat, index, query, attempt: 1, retry: None, awaited: None };
+                    let mut open = Open {
+                        position,
+                        round,
+                        seat,
+                        index,
+                        query,
+                        attempt: 1,
+                        retry: None,
+                        awaited: None,
+                        attempts: Vec::new(),
+                    };
                     if let Some(Item::Exchange(exchange)) = recorded {
                         open.attempt = exchange.attempts.len() as u32;
                         self.tally.replies += u64::from(open.attempt);
@@ -240,11 +286,18 @@ impl<'a> Driver<'a> {
                     }
                     playing.open.push(open);
                     self.ask(playing, playing.open.len() - 1);
+                    if self.witness.is_some()
+                        && let Some(Open { query, attempts, .. }) = playing.open.pop_if(|open| open.awaited.is_none())
+                    {
+                        let Query { name, prompt, shape, .. } = query;
+                        let item = Item::Exchange(Exchange { seat, name, index, prompt, shape, attempts });
+                        self.witnessed.push(Entry { position, round, item });
+                    }
                 }
             }
         }
         playing.state.deeds = deeds;
-        self.live.as_mut().map_or(Ok(()), |(writer, _)| Ok(writer.flush_if_full()?))
+        self.write(Writer::flush_if_full)
     }
 
     fn compare(&self, recorded: &EpisodeLog, deed: &Deed) -> Result<(), RunError> {
@@ -310,9 +363,17 @@ impl<'a> Driver<'a> {
         match outcome {
             Ok(mut reply) => {
                 reply.reading = reply.reading.and_then(|value| open.query.shape.admit(value));
+                // JSON has no such numbers, so one would make the journal unreadable.
+                reply.readings.retain(|_, reading| reading.is_finite());
+                reply.valid_mass = reply.valid_mass.filter(|mass| mass.is_finite());
                 let complaint = open.retry.as_ref().map(|retry| &retry.complaint);
                 let answered = Answered { seat, index, attempt, query: &open.query, complaint, reply: &reply };
-                writer.reply(id, position, round, &answered);
+                let instruction = writer.reply(id, position, round, &answered);
+                if self.witness.is_some() {
+                    // Nearly every question has one attempt, and a vector would make room for four.
+                    open.attempts.reserve_exact(1);
+                    open.attempts.push(Attempt { instruction, complaint: complaint.cloned(), reply: reply.clone() });
+                }
                 self.tally.replies += 1;
                 self.judge(&mut playing.state, &mut playing.invalid, open, reply)
             }

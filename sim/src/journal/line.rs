@@ -24,11 +24,11 @@ pub(super) struct Header {
     pub manifest: Manifest,
 }
 
-/// Every later line. The index skips the bodies, by reading `A` and `E` as [`IgnoredAny`].
+/// Every later line. The index skips the bodies, by reading `T`, `A` and `E` as [`IgnoredAny`].
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Line<A, E> {
-    Text(TextId, Text),
+pub(super) enum Line<T, A, E> {
+    Text(TextId, T),
     /// A shape, with the answer instruction that it was given.
     Shape(ShapeId, Box<Shape>, Text),
     /// The run was extended to this many episodes.
@@ -39,10 +39,12 @@ pub(super) enum Line<A, E> {
     Failure(EpisodeId, u32, u32, String),
 }
 
-pub(super) type FullLine<'a> = Line<ReplyBody<'a>, Event<TextId>>;
-pub(super) type SkimmedLine = Line<IgnoredAny, IgnoredAny>;
+pub(super) type FullLine<'a> = Line<Text, ReplyBody<'a>, Event<TextId>>;
+pub(super) type SkimmedLine = Line<IgnoredAny, IgnoredAny, IgnoredAny>;
 
+/// A key that is not known is a damaged one, whose value would otherwise be lost in silence.
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct ReplyBody<'a> {
     pub seat: Seat,
     pub name: Cow<'a, str>,
@@ -67,6 +69,11 @@ pub(super) struct ReplyBody<'a> {
     pub usage: Option<Usage>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub readings: Cow<'a, BTreeMap<String, f64>>,
+}
+
+/// serde's message, without its line number, which counts within one line of ours.
+pub(super) fn json_cause(error: &serde_json::Error) -> String {
+    error.to_string().replace(&format!(" at line {} column", error.line()), " at column")
 }
 
 fn is_zero(number: &u32) -> bool {

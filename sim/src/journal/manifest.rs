@@ -117,6 +117,11 @@ impl Manifest {
         self.cohort(1).flat_map(|first| self.numbers().map(move |number| EpisodeId { number, ..first }))
     }
 
+    /// Every episode in the order in which they enter play: the first of every condition, then the second.
+    pub fn order_of_play(&self) -> impl Iterator<Item = EpisodeId> {
+        self.numbers().flat_map(|number| self.cohort(number))
+    }
+
     /// An episode, in words.
     pub fn describe(&self, id: EpisodeId) -> String {
         let Condition { name, replicates, .. } = self.condition(id);

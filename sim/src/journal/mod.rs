@@ -1,10 +1,13 @@
 //! The append-only record of a run. `docs/journal.md` describes the file.
 
+mod decode;
 mod entry;
+mod index;
 mod line;
 mod manifest;
 mod reader;
 mod shards;
+mod table;
 mod writer;
 
 use std::path::PathBuf;

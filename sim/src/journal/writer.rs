@@ -4,20 +4,23 @@ use std::convert::Infallible;
 use std::fs::{self, File, TryLockError};
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::line::{FullLine, Header, Line, ReplyBody, ShapeId, TextId};
+use super::line::{FullLine, Header, ReplyBody, ShapeId, TextId};
 use super::{Event, FILE_NAME, FORMAT, Journal, JournalError, Manifest, io_error};
 use crate::question::Query;
 use crate::{EpisodeId, Reply, Role, Seat, Shape, Text};
 
 /// The bytes of text that one generation of the table holds. Text unused for two generations is stored again.
-const GENERATION_BYTES: usize = 16 << 20;
+const GENERATION_BYTES: usize = 8 << 20;
 const MAX_SHAPES: usize = 10_000;
 const BUFFER_BYTES: usize = 256 << 10;
+/// What a power cut can lose. A wait for the disk after every reply would slow a run with many calls in flight.
+const SYNC_INTERVAL: Duration = Duration::from_secs(2);
 
 /// One attempt at a question, with its reply.
 pub(crate) struct Answered<'a> {
@@ -38,10 +41,13 @@ pub(crate) struct Writer {
     older_texts: HashMap<Text, TextId>,
     text_bytes: usize,
     text_count: u32,
-    shapes: HashMap<Shape, ShapeId>,
+    /// Each with its instruction.
+    shapes: HashMap<Shape, (ShapeId, Text)>,
     shape_count: u32,
     /// Kept between replies to save its allocations.
     prompt: Vec<(Role, Vec<TextId>)>,
+    /// Since when there has been something that is dear to make again and may not have reached the disk.
+    at_risk_since: Option<Instant>,
 }
 
 impl Writer {
@@ -81,6 +87,7 @@ impl Writer {
             shapes: HashMap::default(),
             shape_count: 0,
             prompt: Vec::new(),
+            at_risk_since: None,
         };
         match &earlier {
             Some(journal) => writer.carry_on(journal, manifest.episodes)?,
@@ -92,20 +99,21 @@ impl Writer {
 
     fn carry_on(&mut self, journal: &Journal, episodes: u32) -> Result<(), JournalError> {
         // Drops a last line that was cut short when an earlier process died.
-        self.file.set_len(journal.whole_bytes).map_err(io_error(&self.path))?;
-        if !journal.ends_with_line_break {
+        self.file.set_len(journal.index.whole_bytes).map_err(io_error(&self.path))?;
+        if !journal.index.ends_with_line_break {
             self.buffer.push(b'\n');
         }
-        self.older_texts = journal.texts.iter().cloned().zip(0..).collect();
-        self.text_count = journal.texts.len() as u32;
-        self.shape_count = journal.shapes.len() as u32;
+        // Texts and shapes that are still in use are stored once more, which spares holding all the earlier ones.
+        self.text_count = journal.index.texts.len() as u32;
+        self.shape_count = journal.index.shapes.len() as u32;
         if episodes > journal.manifest().episodes {
             self.append(&FullLine::Episodes(episodes));
         }
         Ok(())
     }
 
-    pub fn reply(&mut self, id: EpisodeId, position: u32, round: u32, answered: &Answered) {
+    /// Gives the instruction that it recorded with the reply.
+    pub fn reply(&mut self, id: EpisodeId, position: u32, round: u32, answered: &Answered) -> Text {
         let Answered { seat, index, attempt, query, complaint, reply } = *answered;
         let mut prompt = std::mem::take(&mut self.prompt);
         prompt.resize_with(query.prompt.messages.len(), || (Role::User, Vec::new()));
@@ -114,12 +122,13 @@ impl Writer {
             lines.clear();
             lines.extend(message.lines.iter().map(|line| self.text_id(line)));
         }
+        let (shape, instruction) = self.shape_id(&query.shape);
         let body = ReplyBody {
             seat,
             name: (*query.name).into(),
             index,
             attempt,
-            shape: self.shape_id(&query.shape),
+            shape,
             prompt: prompt.as_slice().into(),
             complaint: complaint.map(|text| self.text_id(text)),
             text: reply.text.as_str().into(),
@@ -131,6 +140,7 @@ impl Writer {
         };
         self.append(&FullLine::Reply(id, position, round, body));
         self.prompt = prompt;
+        instruction
     }
 
     pub fn event(&mut self, id: EpisodeId, position: u32, round: u32, event: Event) {
@@ -153,6 +163,26 @@ impl Writer {
         if self.buffer.len() < BUFFER_BYTES { Ok(()) } else { self.flush() }
     }
 
+    /// Marks what was appended as worth a wait for the disk. A script's replies are not, as they cost nothing to redo.
+    pub fn mark_dear(&mut self) {
+        self.at_risk_since.get_or_insert_with(Instant::now);
+    }
+
+    /// Flushes, and waits for the disk if something dear has been at risk for long enough.
+    pub fn sync_if_due(&mut self) -> Result<(), JournalError> {
+        if self.at_risk_since.is_some_and(|since| since.elapsed() >= SYNC_INTERVAL) {
+            self.sync()
+        } else {
+            self.flush()
+        }
+    }
+
+    /// Flushes, and waits until all that is dear is on the disk. A network file system may say only now that it is full.
+    pub fn sync(&mut self) -> Result<(), JournalError> {
+        self.flush()?;
+        self.at_risk_since.take().map_or(Ok(()), |_| self.file.sync_data().map_err(io_error(&self.path)))
+    }
+
     fn append(&mut self, line: &impl Serialize) {
         serde_json::to_writer(&mut self.buffer, line).expect("journal lines have string keys only");
         self.buffer.push(b'\n');
@@ -163,7 +193,7 @@ impl Writer {
             return *id;
         }
         let id = self.older_texts.get(text).copied().unwrap_or_else(|| {
-            self.append(&Line::<(), ()>::Text(self.text_count, text.clone()));
+            self.append(&FullLine::Text(self.text_count, text.clone()));
             self.text_count += 1;
             self.text_count - 1
         });
@@ -176,25 +206,25 @@ impl Writer {
         id
     }
 
-    fn shape_id(&mut self, shape: &Shape) -> ShapeId {
-        if let Some(id) = self.shapes.get(shape) {
-            return *id;
+    fn shape_id(&mut self, shape: &Shape) -> (ShapeId, Text) {
+        if let Some(known) = self.shapes.get(shape) {
+            return known.clone();
         }
         if self.shapes.len() == MAX_SHAPES {
             self.shapes.clear();
         }
-        let id = self.shape_count;
+        let (id, instruction) = (self.shape_count, Text::from(shape.instruction()));
         self.shape_count += 1;
-        self.append(&FullLine::Shape(id, Box::new(shape.clone()), shape.instruction().into()));
-        self.shapes.insert(shape.clone(), id);
-        id
+        self.append(&FullLine::Shape(id, Box::new(shape.clone()), instruction.clone()));
+        self.shapes.insert(shape.clone(), (id, instruction.clone()));
+        (id, instruction)
     }
 }
 
 impl Drop for Writer {
     /// Keeps the replies that came before an error or a panic.
     fn drop(&mut self) {
-        let _ = self.flush();
+        let _ = self.sync();
         // Closing is not enough while a child process that is just starting still shares the file.
         let _ = self.file.unlock();
     }

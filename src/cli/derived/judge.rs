@@ -60,7 +60,7 @@ impl Judge {
         let judge = crate::Judge::new(study, &brain).named(self.name.as_ref().unwrap_or(&brain));
         let judge = self.codebook.into_iter().fold(judge, crate::Judge::codebook);
         let tally = judge.code(lab, Run::open(&folder)?, &mut Progress::new())?;
-        let printed = report_after_play(&Run::open(&folder)?, out);
+        let printed = report_after_play(&Run::open(&folder)?, None, out);
         all_ended(&tally).and(printed)
     }
 }
