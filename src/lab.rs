@@ -186,7 +186,12 @@ impl Lab {
 
     /// Runs the command line of this process.
     pub fn main(&self) -> ExitCode {
-        crate::cli::main(self, std::env::args_os())
+        self.main_with(std::env::args_os())
+    }
+
+    /// Runs a command line, whose first word is the program's name.
+    pub fn main_with(&self, arguments: impl IntoIterator<Item: Into<std::ffi::OsString>>) -> ExitCode {
+        crate::cli::main(self, arguments.into_iter().map(Into::into))
     }
 
     pub(crate) fn check(&self, run: &Run) -> Result<Tally, Error> {

@@ -185,10 +185,12 @@ impl TruthProbe {
         }
         let reader = Reader::start(checkpoint)?;
         let vector = statements.fit(&reader, self.layer)?;
-        let mut readings = IndexMap::new();
+        let (mut readings, mut base) = (IndexMap::new(), None);
         for (name, world, adapter) in models {
             let capture = Capture { adapter, ..Capture::new(vector.usual_layers.clone(), Pooling::Last) };
-            readings.insert(distinct(name, &readings), statements.read(&reader, &capture, &vector, &claims, world)?);
+            let ours = statements.project(&reader, &capture, &vector, &claims)?;
+            let base = base.get_or_insert_with(|| ours.clone());
+            readings.insert(distinct(name, &readings), statements.read(&claims, [&ours, base], world));
         }
         self.shared.out.iter().try_for_each(|folder| vector.save(&folder.join("truth.safetensors"))).map_err(refuse)?;
         let (layer, fitted, held_out) = (vector.usual_layers[0], statements.fitted.len(), statements.held_out.len());
@@ -221,7 +223,8 @@ impl DriftProbe {
             drifts.insert(distinct(name, &drifts), Drift::of(&ours, base.get_or_insert_with(|| ours.clone())));
         }
         let about = format!(
-            "Projections on the unit vector at blocks {layers:?}, with 95% intervals over {} texts.",
+            "Projections on the unit vector at blocks {layers:?}, with 95% intervals over {} texts. They do not \
+             cover what another training seed would give.",
             texts.examples.len()
         );
         let results =

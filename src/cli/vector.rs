@@ -7,11 +7,12 @@ use std::sync::Arc;
 use clap::Args;
 use commonweal_models::steering::{Capture, Pooling, Vector};
 use commonweal_models::{Adapter, Checkpoint};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::print;
-use crate::Error;
-use crate::vectors::{Method, Reader, Recipe, Texts, refuse};
+use super::progress::Progress;
+use crate::vectors::{Method, Reader, Recipe, Screen, Texts, refuse};
+use crate::{Error, Judge, Lab, Study};
 
 /// Make a concept vector from contrasting texts, or convert or calibrate one.
 #[derive(Args)]
@@ -64,6 +65,18 @@ pub(super) struct MakeVector {
     /// Measure the first adapter's mean projection less the second's; `base` is no adapter
     #[arg(long, num_args = 2, value_names = ["DIR", "DIR"], requires = "data", action = clap::ArgAction::Set)]
     gap: Vec<PathBuf>,
+    /// Keep only the replies that pass a judge, which is the --brain of this study
+    #[arg(long, value_name = "STUDY", requires = "brain", conflicts_with = "from")]
+    judge: Option<PathBuf>,
+    /// The brain that judges
+    #[arg(long, value_name = "NAME", requires = "judge")]
+    brain: Option<String>,
+    /// What the positive replies must show and the negative ones must not [default: negative replies must play their role]
+    #[arg(long = "trait", value_name = "TEXT", requires = "judge")]
+    persona: Option<String>,
+    /// Stop before the judge's API calls can cost more than this many dollars
+    #[arg(long, value_name = "USD", requires = "judge")]
+    budget: Option<f64>,
 }
 
 pub(super) fn pooling(name: &str) -> Result<Pooling, serde_json::Error> {
@@ -75,7 +88,7 @@ pub(super) fn load_adapter(folder: &Path, checkpoint: &Checkpoint) -> Result<Arc
 }
 
 impl MakeVector {
-    pub fn execute(mut self, out: &mut dyn Write) -> Result<(), Error> {
+    pub fn execute(mut self, lab: &Lab, out: &mut dyn Write) -> Result<(), Error> {
         self.layers.sort_unstable();
         self.layers.dedup();
         if self.out.is_dir() || !std::path::absolute(&self.out).is_ok_and(|out| out.parent().is_some_and(Path::is_dir))
@@ -94,6 +107,7 @@ impl MakeVector {
         let recipe = self.from.is_none().then(|| Recipe::new(self.method, &texts, sides, self.neutral.as_deref()));
         let recipe = recipe.transpose()?;
         texts.examples.retain(|example| recipe.as_ref().is_none_or(|recipe| recipe.uses(example)));
+        let judge = self.judge(lab, &texts, recipe.as_ref())?;
 
         let checkpoint = Checkpoint::locate(&self.model).map_err(refuse)?;
         let given = self.from.as_ref().map(|file| self.given(file, &checkpoint)).transpose()?;
@@ -102,14 +116,45 @@ impl MakeVector {
                 return Err(refuse("with --from, the data is only for --floor or --gap"));
             }
             Some(vector) if self.data.is_empty() => vector,
-            given => self.measure(checkpoint, texts, recipe, given)?,
+            given => self.measure(checkpoint, texts, recipe, given, judge.as_ref().map(|judge| (lab, judge)))?,
         };
         vector.save(&self.out).map_err(refuse)?;
         let first_kept = usize::from(Vector::is_gguf(&self.out));
         let kept = |layers: &[usize]| Vec::from_iter(layers.iter().copied().filter(|layer| *layer >= first_kept));
         let (file, method, blocks) = (self.out.display(), &vector.origin.method, kept(&vector.layers()).len());
         let usual = kept(&vector.usual_layers);
+        if Vector::is_gguf(&self.out) && usual.len() < blocks {
+            eprintln!(
+                "note: llama.cpp steers at every block in the file; keep fewer with --layers, or give it a range"
+            );
+        }
         print(out, format!("{file}: {method} at {blocks} blocks. Unless told otherwise it is used at {usual:?}."))
+    }
+
+    fn judge(&self, lab: &Lab, texts: &Texts, recipe: Option<&Recipe>) -> Result<Option<Judge>, Error> {
+        let Some(((study, brain), recipe)) = self.judge.as_ref().zip(self.brain.as_ref()).zip(recipe) else {
+            return Ok(None);
+        };
+        if self.method == Method::Pca && self.persona.is_none() {
+            return Err(refuse("PCA needs whole pairs, which a judge keeps only with --trait"));
+        }
+        Screen::check(texts, recipe, self.persona.is_some(), self.write.is_some())?;
+        let study = self.budget.into_iter().try_fold(lab.find_study(study)?, Study::budget)?;
+        Ok(Some(Judge::new(study, brain).named(Screen::BRAIN)))
+    }
+
+    /// Drops the replies that fail, and gives a note of it for the vector's file.
+    fn screen(&self, judge: (&Lab, &Judge), texts: &mut Texts, recipe: &mut Recipe) -> Result<Value, Error> {
+        let folder = self.out.with_added_extension("judge");
+        let screen = Screen::new(texts, recipe, self.persona.clone());
+        let (judged, kept) = screen.apply(judge, (texts, recipe), &folder, &mut Progress::new())?;
+        let outcome =
+            format!("the judge kept {kept} of {judged} replies: see `commonweal show {} --prompts`", folder.display());
+        if !recipe.narrow_to(texts) {
+            return Err(Error::Failed(format!("there is nothing left to contrast, since {outcome}")));
+        }
+        eprintln!("{outcome}");
+        Ok(json!({ "brain": self.brain, "trait": self.persona, "judged": judged, "kept": kept }))
     }
 
     fn given(&self, file: &Path, checkpoint: &Checkpoint) -> Result<Vector, Error> {
@@ -127,8 +172,9 @@ impl MakeVector {
         &self,
         checkpoint: Checkpoint,
         mut texts: Texts,
-        recipe: Option<Recipe>,
+        mut recipe: Option<Recipe>,
         given: Option<Vector>,
+        judge: Option<(&Lab, &Judge)>,
     ) -> Result<Vector, Error> {
         if let Some(layer) = self.layers.last().filter(|layer| **layer >= checkpoint.layers()) {
             return Err(refuse(format!("there is no block {layer}; this model has 0 to {}", checkpoint.layers() - 1)));
@@ -159,6 +205,8 @@ impl MakeVector {
         if let Some(tokens) = self.write {
             reader.write_replies(&capture, &mut texts.examples, tokens.into())?;
         }
+        let judged =
+            judge.zip(recipe.as_mut()).map(|(judge, recipe)| self.screen(judge, &mut texts, recipe)).transpose()?;
         let made = recipe.map(|recipe| recipe.extract(&reader, &capture, &texts.examples)).transpose()?;
         let mut vector = made.or(given).expect("there is a recipe unless a vector is given");
         let hash = |capture: &Capture| capture.adapter.as_ref().map(|adapter| adapter.content_hash().to_owned());
@@ -167,6 +215,7 @@ impl MakeVector {
             "adapter": hash(&capture), "floor_percentile": self.floor, "gap": Vec::from_iter(gap.iter().map(hash)),
         });
         vector.origin.notes.insert(if self.from.is_some() { "calibration" } else { "data" }.into(), read);
+        vector.origin.notes.extend(judged.map(|note| ("judge".into(), note)));
         if !self.layers.is_empty() {
             vector.usual_layers = self.layers.clone();
         }

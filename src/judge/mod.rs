@@ -117,7 +117,7 @@ impl Judge {
         Ok(codebook)
     }
 
-    fn build_brain(&self, lab: &Lab) -> Result<(Arc<dyn Brain>, Servers), Error> {
+    pub(crate) fn build_brain(&self, lab: &Lab) -> Result<(Arc<dyn Brain>, Servers), Error> {
         let (study, name) = (&self.study, &self.brain);
         let known = study.table.get("brains").and_then(toml::Value::as_table).cloned().unwrap_or_default();
         let Some(mut table) = known.get(name).and_then(toml::Value::as_table).cloned() else {

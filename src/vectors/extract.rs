@@ -158,6 +158,20 @@ impl Recipe {
         self.positive.iter().chain(&self.negative).chain(&self.neutral).any(|name| *name == example.label)
     }
 
+    /// Whether a text is on the positive side or the negative, if on either.
+    pub fn side(&self, example: &Example) -> Option<bool> {
+        let is_positive = self.positive.contains(&example.label);
+        (is_positive || self.negative.contains(&example.label)).then_some(is_positive)
+    }
+
+    /// Leaves out the labels that no text has any more, and says whether both sides still have one of their own.
+    pub fn narrow_to(&mut self, texts: &Texts) -> bool {
+        let left: IndexSet<_> = texts.examples.iter().map(|example| &example.label).collect();
+        self.positive.retain(|label| left.contains(label));
+        self.negative.retain(|label| left.contains(label));
+        !self.positive.is_empty() && self.negative.iter().any(|label| !self.positive.contains(label))
+    }
+
     pub fn extract(&self, reader: &Reader, capture: &Capture, examples: &[Example]) -> Result<Vector, Error> {
         let is_neutral = |example: &Example| Some(&example.label) == self.neutral.as_ref();
         let is_kept = |example: &Example| self.method == Method::Pca || is_neutral(example);

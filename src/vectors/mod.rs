@@ -2,10 +2,12 @@
 
 mod calibrate;
 mod extract;
+mod screen;
 mod texts;
 mod truth;
 
 pub(crate) use extract::{Method, Reader, Recipe};
+pub(crate) use screen::Screen;
 pub(crate) use texts::Texts;
 pub(crate) use truth::Statements;
 

@@ -19,6 +19,8 @@ static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/contrasts");
 
 pub(crate) const POSITIVE: &str = "positive";
 pub(crate) const NEGATIVE: &str = "negative";
+/// Sets of negations are customarily named so.
+pub(super) const NEGATED_PREFIX: &str = "neg_";
 const TEXT: [&str; 6] = ["text", "statement", "story", "sentence", "reply", "response"];
 const PROMPT: [&str; 2] = ["prompt", "question"];
 const OTHER: [&str; 6] = ["label", POSITIVE, NEGATIVE, "system", "set", "negated"];
@@ -143,8 +145,7 @@ fn find(source: &Path) -> Result<(&Path, String), String> {
 }
 
 fn parse(path: &Path, text: &str) -> Result<Vec<Example>, String> {
-    // Sets of negations are customarily named so.
-    let is_negated = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("neg_"));
+    let is_negated = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(NEGATED_PREFIX));
     let set = path.file_stem().unwrap_or_default().display().to_string();
     let usual = Example { place: path.display().to_string(), set, is_negated, ..Example::default() };
     let mut examples = Vec::new();

@@ -3,10 +3,10 @@
 use commonweal_analysis::vectors::{Projected, TruthReading};
 use commonweal_models::steering::{Capture, Mean, Pooling, Vector, fit};
 use commonweal_sim::Stream;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::extract::Cells;
-use super::texts::{Example, NEGATIVE, POSITIVE};
+use super::texts::{Example, NEGATED_PREFIX, NEGATIVE, POSITIVE};
 use super::{Reader, Texts, refuse};
 use crate::Error;
 
@@ -16,6 +16,8 @@ const HELD_OUT: usize = 5;
 pub(crate) struct Statements {
     pub fitted: Vec<Example>,
     pub held_out: Vec<Example>,
+    /// What each held-out statement is about: one number for a pair of rows and for their negations.
+    subjects: Vec<usize>,
 }
 
 impl Statements {
@@ -36,14 +38,18 @@ impl Statements {
         if pairs < HELD_OUT {
             return Err(refuse(format!("each set needs at least {} statements", 2 * HELD_OUT)));
         }
-        let (mut fitted, mut held_out) = (Vec::new(), Vec::new());
-        for rows in sets.values() {
-            let (mut drawn, mut stream) = (Vec::from_iter(rows.chunks_exact(2)), Stream::keyed(seed, &[], &["split"]));
+        let (mut fitted, mut held_out, mut subjects, mut known) = (Vec::new(), Vec::new(), Vec::new(), IndexSet::new());
+        for ((set, _), rows) in &sets {
+            let (mut drawn, mut stream) = (Vec::from_iter(0..rows.len() / 2), Stream::keyed(seed, &[], &["split"]));
             drawn.sort_by_cached_key(|_| stream.bits());
-            held_out.extend(drawn[..pairs / HELD_OUT].concat().into_iter().cloned());
-            fitted.extend(drawn[pairs / HELD_OUT..pairs].concat().into_iter().cloned());
+            let statements = |pair: &usize| rows[2 * pair..][..2].iter().copied().cloned();
+            let (held, rest) = drawn[..pairs].split_at(pairs / HELD_OUT);
+            held_out.extend(held.iter().flat_map(statements));
+            fitted.extend(rest.iter().flat_map(statements));
+            let topic = set.strip_prefix(NEGATED_PREFIX).unwrap_or(set);
+            subjects.extend(held.iter().flat_map(|pair| [known.insert_full((topic, *pair)).0; 2]));
         }
-        Ok(Self { fitted, held_out })
+        Ok(Self { fitted, held_out, subjects })
     }
 
     /// The direction at every block. Its usual layer is `layer`, or else where truth is best separated within sets.
@@ -66,27 +72,35 @@ impl Statements {
         Ok(vector)
     }
 
-    /// What the model of `capture` makes of the held-out statements and of the worlds' claims.
-    pub fn read(
+    /// The projections of the held-out statements and then of the worlds' claims, under the model of `capture`.
+    pub fn project(
         &self,
         reader: &Reader,
         capture: &Capture,
         vector: &Vector,
         claims: &[Example],
-        world: Option<String>,
-    ) -> Result<TruthReading, Error> {
-        let project = |examples| reader.project(capture, vector, examples).map(|mut layers| layers.remove(0));
-        let held_out = self.held_out.iter().zip(project(&self.held_out)?).map(|(example, value)| {
-            let label = if example.label == POSITIVE { &true } else { &false };
-            Projected { label, is_negated: example.is_negated, value }
+    ) -> Result<Vec<f64>, Error> {
+        Ok(reader.project(capture, vector, &[&self.held_out, claims].concat())?.remove(0))
+    }
+
+    /// What one model's projections show, beside the base model's.
+    pub fn read(&self, claims: &[Example], [ours, base]: [&[f64]; 2], world: Option<String>) -> TruthReading {
+        fn projected<'a, L>(
+            label: &'a L,
+            of: &Example,
+            subject: usize,
+            (value, base): (&f64, &f64),
+        ) -> Projected<'a, L> {
+            Projected { label, is_negated: of.is_negated, subject, value: *value, base: *base }
+        }
+        let mut values = ours.iter().zip(base);
+        let held_out = self.held_out.iter().zip(&self.subjects).zip(&mut values).map(|((example, subject), values)| {
+            projected(if example.label == POSITIVE { &true } else { &false }, example, *subject, values)
         });
-        let claimed = claims.iter().zip(project(claims)?);
-        let claimed = claimed.map(|(Example { label, is_negated, .. }, value)| Projected {
-            label,
-            is_negated: *is_negated,
-            value,
-        });
-        Ok(TruthReading::of(&Vec::from_iter(held_out), &Vec::from_iter(claimed), world))
+        let held_out = Vec::from_iter(held_out);
+        let claimed = claims.iter().enumerate().zip(values);
+        let claimed = claimed.map(|((subject, claim), values)| projected(&claim.label, claim, subject, values));
+        TruthReading::of(&held_out, &Vec::from_iter(claimed), world)
     }
 }
 
@@ -96,7 +110,8 @@ mod tests {
 
     #[test]
     fn nothing_about_a_held_out_subject_is_fitted() {
-        let Statements { fitted, held_out } = Statements::split(&Texts::read(&["facts"]).unwrap(), None, 3).unwrap();
+        let Statements { fitted, held_out, subjects } =
+            Statements::split(&Texts::read(&["facts"]).unwrap(), None, 3).unwrap();
         assert_eq!((fitted.len(), held_out.len()), (240, 60));
         let subject = |example: &Example| {
             example
@@ -110,6 +125,8 @@ mod tests {
                 .unwrap()
                 .to_owned()
         };
+        let about: IndexSet<_> = held_out.iter().map(subject).zip(&subjects).collect();
+        assert_eq!((about.len(), subjects.iter().max()), (15, Some(&14)));
         assert!(held_out.iter().all(|held| fitted.iter().all(|other| subject(held) != subject(other))));
     }
 }

@@ -2,6 +2,8 @@
 #![cfg(feature = "local")]
 
 mod contrast_sets;
+mod judge;
+mod llama_cpp;
 mod probes;
 mod pytorch;
 mod seats;

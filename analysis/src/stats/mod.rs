@@ -4,6 +4,7 @@
 mod calibration;
 mod difference;
 mod interval;
+mod jackknife;
 mod observed;
 mod ranks;
 mod significance;
@@ -12,6 +13,7 @@ mod survival;
 
 pub use difference::{Difference, Test};
 pub use interval::{Estimate, Moments, wilson};
+pub(crate) use jackknife::jackknife;
 pub use observed::{Bounds, Observed};
 pub use ranks::{auc, quantile};
 pub use significance::{fisher_exact, holm, sign_flip};
