@@ -19,7 +19,12 @@ pub trait Hook: Send + Sync {
         0..0
     }
 
-    /// Whether it reads or changes this block's output. On a GPU, only such outputs are copied out and shown.
+    /// Whether [`Self::must_see`] extends to a reply's last token. Nothing else needs it, so it costs one more step.
+    fn must_see_last_token(&self) -> bool {
+        true
+    }
+
+    /// Whether it reads or changes this block's output. Other outputs may not be shown.
     fn acts_on(&self, _layer: usize) -> bool {
         true
     }

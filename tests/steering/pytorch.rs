@@ -103,8 +103,48 @@ fn a_capture_is_the_same_on_a_cache_hit() {
         let (engine, capture) = (Engine::start(&checkpoint("llama")).unwrap(), Capture::new([0, 1], pooling));
         let all: Vec<_> = capture.run(&engine, vec![passage.clone(); 300]).map(Result::unwrap).collect();
         assert!(all.len() == 300 && all.iter().all(|one| *one == all[0]));
-        assert_eq!(engine.work().cached_tokens > 0, pooling != Pooling::All);
+        assert!(engine.work().cached_tokens > 0);
     }
+}
+
+#[test]
+fn passages_that_start_alike_share_work_and_are_captured_as_they_are_alone() {
+    let words = ["Ann ", "trusted ", "", "doubted the crew of the boat, ", "Bo"];
+    let text = |number: usize| format!("So {}", [1, 5, 25].map(|unit| words[number / unit % 5]).concat());
+    let mut passages: Vec<_> = (0..300).map(|number| Passage::bare(text(number * 37))).collect();
+    passages[3].reply = " and left.".into();
+    // Too long to run, and the first with its start.
+    passages[0] = Passage::bare(text(0) + &"1".repeat(30_000));
+    for skip in [0, 4] {
+        let (engine, capture) =
+            (Engine::start(&checkpoint("llama")).unwrap(), Capture { skip, ..Capture::new([1, 0], Pooling::All) });
+        let together: Vec<_> = capture.run(&engine, passages.clone()).collect();
+        let rows = engine.work().rows;
+        let alone: Vec<_> = passages.iter().flat_map(|passage| capture.run(&engine, [passage.clone()])).collect();
+        assert!(together == alone && together[0].is_err() && together[1].is_ok());
+        assert!(2 * rows < engine.work().rows - rows, "{rows} of {:?}", engine.work());
+    }
+}
+
+#[test]
+fn a_cap_costs_no_step_and_reads_the_same_beside_a_probe_of_the_reply() {
+    let vector = calibrated("olmo2").vector;
+    let run = |caps: bool, probes: bool| {
+        let (engine, mut steering) = (Engine::start(&checkpoint("olmo2")).unwrap(), Steering::default());
+        if caps {
+            steering.steer(Steer::new(&vector, BOTH, Action::Cap { floor: None }, Positions::All).unwrap());
+        }
+        if probes {
+            steering.probe("reply", Probe::new(&vector, BOTH, ReadAt::Reply).unwrap());
+        }
+        let (attached, program) =
+            (steering.attach(), vec![Segment::Free { words: None, max_tokens: 5, stops: Vec::new() }]);
+        let job = Job { hooks: attached.hooks.clone(), ..Job::new(Prompt::Raw(recorded("/prompt")), program) };
+        (attached.readings(&engine.run(job).unwrap()).get("cap:reply").copied(), engine.work().steps)
+    };
+    let (reading, steps) = run(true, false);
+    assert!(reading.is_some());
+    assert_eq!([run(false, false), run(true, true)], [(None, steps), (reading, steps + 1)]);
 }
 
 #[test]

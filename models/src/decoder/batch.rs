@@ -41,6 +41,13 @@ pub struct Run<'a> {
     pub failure: Option<Error>,
 }
 
+impl Run<'_> {
+    /// Whether one of its hooks must see this row of a block's output.
+    pub fn watches(&self, layer: usize, row: &Row) -> bool {
+        self.hooks.iter().any(|hook| hook.acts_on(layer) && hook.must_see(self.prompt_tokens).contains(&row.position()))
+    }
+}
+
 /// Each run's rows within the batch.
 pub fn spans(runs: &[Run<'_>]) -> Vec<Range<usize>> {
     let span = |next: &mut usize, run: &Run<'_>| {

@@ -6,6 +6,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use rayon::prelude::*;
+
 use crate::checkpoint::config::Config;
 use crate::device::{Place, Places};
 use crate::error::Result;
@@ -52,6 +54,16 @@ impl PageShape {
         page.words_mut()[layer * self.layer..][..self.layer].chunks_mut(self.head)
     }
 
+    /// Copies the first `slots` of some heads.
+    fn copy(self, original: &[u32], slots: usize, heads: &mut [u32]) {
+        for (head, original) in heads.chunks_mut(self.head).zip(original.chunks(self.head)) {
+            let keys = (0..self.keys).step_by(PAGE).map(|line| line..line + slots);
+            let panels = (self.keys..self.head).step_by(self.value_panel);
+            let values = panels.map(|panel| panel..panel + self.format.lines(slots) * PANEL);
+            keys.chain(values).for_each(|words| head[words.clone()].copy_from_slice(&original[words]));
+        }
+    }
+
     /// Writes one slot of one head.
     #[inline]
     pub fn store(self, head: &mut [u32], slot: usize, key: &[f32], value: &[f32]) {
@@ -64,6 +76,7 @@ impl PageShape {
         for (panel, value) in values.chunks_mut(self.value_panel).zip(value.chunks(PANEL)) {
             let line = panel[slot / self.format.per_word() * PANEL..].iter_mut().zip(value);
             match (self.format, slot % 2) {
+                // The other half is read with a weight of zero, so it must be finite.
                 (Format::Bf16, 0) => line.for_each(|(word, &value)| *word = pair(value, 0.0)),
                 (Format::Bf16, _) => line.for_each(|(word, &value)| *word = *word & 0xffff | pair(0.0, value)),
                 (Format::F32, _) => line.for_each(|(word, value)| *word = value.to_bits()),
@@ -101,21 +114,21 @@ impl PagePool {
         self.in_use.load(Ordering::Relaxed)
     }
 
-    /// An empty page, or a copy of `original`.
-    pub fn take(self: &Arc<Self>, original: Option<&Page>) -> Result<Page> {
+    /// A page that holds the first `slots` of `original`.
+    ///
+    /// The other slots hold whatever was left there, even NaN. That is safe because attention overwrites the scores of
+    /// keys that it masks, and reads no value past the last that a sequence has stored.
+    pub fn take(self: &Arc<Self>, original: Option<&Page>, slots: usize) -> Result<Page> {
         if let Some(places) = &self.places {
             let place = places.take(original.and_then(|page| page.place.as_ref()))?;
             self.in_use.fetch_add(1, Ordering::Relaxed);
             return Ok(Page { words: None, place: Some(place), pool: Arc::clone(self) });
         }
         let spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        let used_before = spare.is_some();
         let mut words = spare.map_or_else(|| Words::zeroed(self.shape.len), Ok)?;
-        match original {
-            Some(original) => words.copy_from_slice(original.words()),
-            // Masked slots are multiplied by zero, which would not hide a NaN that a failed job left behind.
-            None if used_before => words.fill(0),
-            None => {}
+        if let Some(original) = original {
+            let layers = words.par_chunks_mut(self.shape.layer).zip(original.words().par_chunks(self.shape.layer));
+            layers.for_each(|(layer, original)| self.shape.copy(original, slots, layer));
         }
         self.in_use.fetch_add(1, Ordering::Relaxed);
         Ok(Page { words: Some(words), place: None, pool: Arc::clone(self) })

@@ -79,34 +79,29 @@ impl Decoder {
 
     /// Runs a batch through every block and fills its pages. Gives the last block's output for the rows that are read.
     pub fn forward(&self, runs: &mut [Run<'_>]) -> Result<Tensor> {
-        let config = &self.config;
-        let rows = || runs.iter().flat_map(|run| &run.rows);
-        let tokens: Vec<u32> = rows().map(|row| row.token).collect();
-        let read: Vec<u32> = (0..).zip(rows()).filter(|(_, row)| row.read).map(|(index, _)| index).collect();
-        let read = Tensor::new(read, &Device::Cpu)?;
-        let hooked = runs.iter().any(|run| !run.hooks.is_empty());
-        let rotations = self.rotations(runs);
-
-        let mut stream = Tensor::from_vec(self.embed(&tokens), (tokens.len(), config.width), &Device::Cpu)?;
+        let tokens: Vec<u32> = runs.iter().flat_map(|run| &run.rows).map(|row| row.token).collect();
+        let mut rotations = self.rotations(runs);
+        let mut stream = Tensor::from_vec(self.embed(&tokens), (tokens.len(), self.config.width), &Device::Cpu)?;
         for (layer, block) in self.blocks.iter().enumerate() {
-            let attention = self.attention(layer, &rotations);
-            let (input, qkv) = block.project(&stream, &attention, runs)?;
-            attention.store(&qkv, runs)?;
-            if layer + 1 == self.blocks.len() && !hooked {
-                // From the last block, the rows that are not read need only their keys and values.
-                runs.iter_mut().for_each(|run| run.rows.retain(|row| row.read));
-                let [stream, input, qkv] = [stream, input, qkv].map(|tensor| tensor.index_select(&read, 0));
-                if read.elem_count() == 0 {
-                    return Ok(stream?);
+            let (mut input, mut qkv) = block.project(&stream, &self.attention(layer, &rotations), runs)?;
+            self.attention(layer, &rotations).store(&qkv, runs)?;
+            if layer + 1 == self.blocks.len() {
+                // From the last block, the rows that are neither read nor watched need only their keys and values.
+                let kept = retain_rows(runs, |run, row| row.read || run.watches(layer, row))?;
+                for tensor in [&mut stream, &mut input, &mut qkv] {
+                    *tensor = tensor.index_select(&kept, 0)?;
                 }
-                return block.finish(&stream?, &input?, &qkv?, &self.attention(layer, &self.rotations(runs)), runs);
+                if kept.elem_count() == 0 {
+                    return Ok(stream);
+                }
+                rotations = self.rotations(runs);
             }
-            stream = block.finish(&stream, &input, &qkv, &attention, runs)?;
-            if hooked {
+            stream = block.finish(&stream, &input, &qkv, &self.attention(layer, &rotations), runs)?;
+            if runs.iter().flat_map(|run| run.hooks).any(|hook| hook.acts_on(layer)) {
                 stream = run_hooks(stream, layer, runs)?;
             }
         }
-        Ok(stream.index_select(&read, 0)?)
+        Ok(stream.index_select(&retain_rows(runs, |_, row| row.read)?, 0)?)
     }
 
     pub fn embed(&self, tokens: &[u32]) -> Vec<f32> {
@@ -195,11 +190,29 @@ fn adapted_rows<'a>(runs: &[Run<'a>], layer: usize, product: usize) -> Vec<Adapt
     adapted
 }
 
+/// Drops the other rows from the runs, and gives the places that the kept ones had in the batch.
+fn retain_rows(runs: &mut [Run<'_>], keep: impl Fn(&Run<'_>, &Row) -> bool) -> Result<Tensor> {
+    let (mut places, mut kept) = (0_u32.., Vec::new());
+    for run in runs {
+        for (row, place) in std::mem::take(&mut run.rows).into_iter().zip(&mut places) {
+            if keep(run, &row) {
+                run.rows.push(row);
+                kept.push(place);
+            }
+        }
+    }
+    Ok(Tensor::new(kept, &Device::Cpu)?)
+}
+
 pub fn run_hooks(stream: Tensor, layer: usize, runs: &mut [Run<'_>]) -> Result<Tensor> {
-    let (width, spans) = (stream.dim(1)?, spans(runs));
-    let mut values = with_values(&stream, <[f32]>::to_vec)?;
-    for (run, span) in runs.iter_mut().zip(spans).filter(|(run, _)| run.failure.is_none()) {
-        let mut rest = &mut values[span.start * width..span.end * width];
+    let (rows, width) = stream.dims2()?;
+    let copy =
+        |values: &[f32]| op::map_rows(rows, width, |row, out| out.copy_from_slice(&values[row * width..][..width]));
+    let mut values = with_values(&stream, copy)?;
+    let mut unshared = &mut values[..];
+    let shares = runs.iter().map(|run| unshared.split_off_mut(..run.rows.len() * width).unwrap_or_default());
+    let shares: Vec<_> = shares.collect();
+    runs.par_iter_mut().zip(shares).filter(|(run, _)| run.failure.is_none()).for_each(|(run, mut rest)| {
         let outcome = contain("a hook", || {
             for alike in run.rows.chunk_by(|a, b| a.branch.is_empty() == b.branch.is_empty()) {
                 let rows = rest.split_off_mut(..alike.len() * width).unwrap_or_default();
@@ -213,6 +226,6 @@ pub fn run_hooks(stream: Tensor, layer: usize, runs: &mut [Run<'_>]) -> Result<T
             Ok(())
         });
         run.failure = outcome.err();
-    }
+    });
     Ok(Tensor::from_vec(values, stream.shape(), &Device::Cpu)?)
 }

@@ -20,6 +20,7 @@ use crate::error::{Error, Result, contain};
 use crate::kernel::Kernel;
 use crate::{Checkpoint, Completion, Instructions, Job};
 use backend::Backend;
+pub(crate) use prefix_cache::shared_len;
 use scheduler::Scheduler;
 
 /// How an engine uses the machine.
@@ -63,6 +64,7 @@ pub struct Engine {
     /// `None` only while the engine is dropped.
     running: Option<(Sender<Request>, JoinHandle<()>)>,
     work: Arc<Mutex<Work>>,
+    pub(crate) checkpoint: Checkpoint,
 }
 
 /// What jobs share.
@@ -100,7 +102,7 @@ impl Engine {
         let shared = Arc::clone(&work);
         let thread = std::thread::Builder::new().name("model-batches".into());
         let thread = thread.spawn(move || serve(scheduler, &threads, &receiver, &shared)).map_err(Error::engine)?;
-        Ok(Self { running: Some((sender, thread)), work })
+        Ok(Self { running: Some((sender, thread)), work, checkpoint: checkpoint.clone() })
     }
 
     /// Queues a job and returns at once. `done` runs on the engine's thread, so it must not wait for another job.

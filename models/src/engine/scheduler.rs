@@ -163,7 +163,8 @@ impl Scheduler {
                     // Several at once, since finding the oldest means looking at all.
                     self.cache.evict(1 + self.capacity / 64);
                 }
-                let page = Arc::new(self.pool.take(entry.pages.get(index).map(Arc::as_ref))?);
+                let kept = first.slot().saturating_sub(index * PAGE);
+                let page = Arc::new(self.pool.take(entry.pages.get(index).map(Arc::as_ref), kept)?);
                 match entry.pages.get_mut(index) {
                     Some(shared) => *shared = page,
                     None => entry.pages.push(page),

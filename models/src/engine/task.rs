@@ -35,6 +35,8 @@ pub struct Task {
     pub variant: blake3::Hash,
     /// The positions that hooks must see.
     pub watched: Range<usize>,
+    /// Whether no hook needs a reply's last token.
+    spares_last_token: bool,
     /// The most pages that the job can come to hold.
     pub most_pages: usize,
     sampler: Sampler,
@@ -79,11 +81,14 @@ impl Task {
         }
         let watched = hooks.iter().map(|hook| hook.must_see(prompt_len)).filter(|range| !range.is_empty());
         let watched = watched.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(usize::MAX..usize::MAX);
+        let needs_last =
+            |hook: &Arc<dyn Hook>| hook.must_see_last_token() && hook.must_see(prompt_len).end > prompt_len;
         let mut task = Self {
             context,
             prompt_len,
             variant: variant.finalize(),
             watched,
+            spares_last_token: !hooks.iter().any(needs_last),
             adapter,
             hooks,
             most_pages: (longest + widest).div_ceil(PAGE),
@@ -100,7 +105,9 @@ impl Task {
         let unfed = self.context.len() - self.context.fed;
         match self.steps.front_mut() {
             Some(step) => unfed + step.tree().map_or(0, |tree| tree.unplanned()),
-            None if !self.watched.is_empty() && self.context.fed < self.watched.end => unfed,
+            None if !self.watched.is_empty() && self.context.fed < self.watched.end => {
+                unfed.saturating_sub(usize::from(self.spares_last_token && self.context.len() > self.prompt_len))
+            }
             None => 0,
         }
     }

@@ -85,9 +85,12 @@ impl Mean {
 /// In a fixed order, with lanes that the compiler can keep side by side.
 pub(super) fn dot(a: &[f32], b: &[f32]) -> f64 {
     let mut lanes = [0.0; 8];
-    for (a, b) in a.chunks(8).zip(b.chunks(8)) {
+    let mut add = |a: &[f32], b: &[f32]| {
         lanes.iter_mut().zip(a.iter().zip(b)).for_each(|(sum, (a, b))| *sum += f64::from(*a) * f64::from(*b));
-    }
+    };
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    a.iter().zip(b).for_each(|(a, b)| add(a, b));
+    add(a_rest, b_rest);
     lanes.iter().sum()
 }
 

@@ -1,15 +1,11 @@
 //! The one path from texts to pooled activations.
 
-use std::collections::VecDeque;
-use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use super::{Activations, Mean};
-use crate::error::{Error, Result};
-use crate::{Adapter, BlockOutput, Checkpoint, Completion, Engine, Hook, Job, Options, Prompt, Segment};
-
-/// Passages in flight: enough to fill every batch, and all that memory has to hold.
-const WINDOW: usize = 128;
+use super::Activations;
+use super::queue::Queue;
+use crate::error::Result;
+use crate::{Adapter, Checkpoint, Engine, Options, Prompt};
 
 /// Which tokens of a passage are averaged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -70,85 +66,6 @@ impl Capture {
         engine: &'a Engine,
         passages: impl IntoIterator<Item = Passage, IntoIter: 'a>,
     ) -> impl Iterator<Item = Result<Activations>> + 'a {
-        let (mut passages, mut in_flight) = (passages.into_iter().fuse(), VecDeque::new());
-        std::iter::from_fn(move || {
-            for Passage { prompt, reply } in passages.by_ref().take(WINDOW - in_flight.len()) {
-                let pool = Arc::new(Pool::new(self.clone()));
-                let program = if reply.is_empty() { Vec::new() } else { vec![Segment::Force(reply)] };
-                let job = Job { adapter: self.adapter.clone(), hooks: vec![pool.clone()], ..Job::new(prompt, program) };
-                let (sender, receiver) = crossbeam_channel::bounded(1);
-                engine.submit(job, move |done| drop(sender.send(done.and_then(|done| pool.finish(&done)))));
-                in_flight.push_back(receiver);
-            }
-            Some(in_flight.pop_front()?.recv().map_err(Error::engine).flatten())
-        })
-    }
-}
-
-/// Averages one job's rows.
-struct Pool {
-    capture: Capture,
-    /// For each captured block, the first position that has not been counted, and the mean of those that have.
-    means: Mutex<Vec<(usize, Mean)>>,
-}
-
-impl Pool {
-    fn new(capture: Capture) -> Self {
-        Self { means: Mutex::new(vec![Default::default(); capture.layers.len()]), capture }
-    }
-
-    fn finish(&self, completion: &Completion) -> Result<Activations> {
-        if self.must_see(completion.prompt_tokens).start >= completion.prompt_tokens + completion.completion_tokens {
-            return Err(Error::job(match self.capture.skip {
-                0 => "there is no reply to average over".into(),
-                skip => format!("no token is left to average over once {skip} are skipped"),
-            }));
-        }
-        let means = self.means.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(place) = means.iter().position(|(_, mean)| mean.count() == 0) {
-            return Err(Error::job(format!("the model has no block {}", self.capture.layers[place])));
-        }
-        let values: Vec<f32> = means.iter().flat_map(|(_, mean)| mean.get().values).collect();
-        match values.iter().all(|value| value.is_finite()) {
-            true => Ok(Activations { width: values.len() / means.len().max(1), values }),
-            false => Err(Error::job("the activations are not finite: check the weights and the adapter")),
-        }
-    }
-}
-
-impl Hook for Pool {
-    fn content_hash(&self) -> &str {
-        ""
-    }
-
-    fn after_block(&self, output: BlockOutput<'_>) {
-        let wanted = self.must_see(output.prompt_tokens);
-        let mut means = self.means.lock().unwrap_or_else(PoisonError::into_inner);
-        for ((next, mean), _) in means.iter_mut().zip(&self.capture.layers).filter(|(_, at)| **at == output.layer) {
-            for (&position, row) in output.positions.iter().zip(output.rows.chunks(output.width)) {
-                // A capture writes nothing, so a position that is shown again has the same row.
-                if position < wanted.start.max(*next) {
-                    continue;
-                }
-                if self.capture.pooling == Pooling::Last {
-                    *mean = Mean::default();
-                }
-                mean.add_values(row, output.width);
-                *next = position + 1;
-            }
-        }
-    }
-
-    fn acts_on(&self, layer: usize) -> bool {
-        self.capture.layers.contains(&layer)
-    }
-
-    fn must_see(&self, prompt_tokens: usize) -> Range<usize> {
-        let first = match self.capture.pooling {
-            Pooling::All => self.capture.skip,
-            Pooling::Reply => prompt_tokens.saturating_add(self.capture.skip),
-            Pooling::Last => prompt_tokens - 1,
-        };
-        first..usize::MAX
+        Queue::new(self, engine, passages.into_iter())
     }
 }

@@ -9,6 +9,8 @@ mod file;
 pub mod fit;
 mod gguf;
 mod plan;
+mod pool;
+mod queue;
 mod steer;
 mod vector;
 mod watch;

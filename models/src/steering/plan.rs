@@ -26,7 +26,14 @@ enum Change {
 pub struct Attached {
     /// For [`Job::hooks`](crate::Job::hooks).
     pub hooks: Vec<Arc<dyn Hook>>,
-    logs: Vec<(String, ReadAt, Arc<Log>)>,
+    readings: Vec<Reading>,
+}
+
+struct Reading {
+    name: String,
+    at: ReadAt,
+    log: Arc<Log>,
+    counts_last_token: bool,
 }
 
 impl Steering {
@@ -65,14 +72,20 @@ impl Steering {
                 caps += 1;
                 let number = if caps > 1 { format!(":{caps}") } else { String::new() };
                 for (name, at) in [("prompt", ReadAt::Prompt), ("reply", ReadAt::Reply)] {
-                    attached.logs.push((format!("{}{name}{number}", Self::CAP), at, engaged.clone()));
+                    let name = format!("{}{name}{number}", Self::CAP);
+                    attached.readings.push(Reading { name, at, log: engaged.clone(), counts_last_token: false });
                 }
             }
             attached.hooks.push(Arc::new(Steered { steer, engaged }));
         }
         for (name, probe) in &self.probes {
             let log = Arc::<Log>::default();
-            attached.logs.push((name.clone(), probe.at, log.clone()));
+            attached.readings.push(Reading {
+                name: name.clone(),
+                at: probe.at,
+                log: log.clone(),
+                counts_last_token: true,
+            });
             attached.hooks.push(Arc::new(Watched { probe: probe.clone(), log }));
         }
         attached
@@ -81,15 +94,16 @@ impl Steering {
 
 impl Attached {
     /// Each probe's projection, and the share of token-block pairs at which a cap engaged: `cap:prompt` at the
-    /// prompt's last token and `cap:reply` after it. A reading over no tokens is left out.
+    /// prompt's last token and `cap:reply` at the reply's tokens but the last. A reading over no tokens is left out.
     pub fn readings(&self, completion: &Completion) -> BTreeMap<String, f64> {
         let Completion { prompt_tokens, completion_tokens, .. } = *completion;
-        let reading = |(name, at, log): &(String, ReadAt, Arc<Log>)| {
+        let reading = |Reading { name, at, log, counts_last_token }: &Reading| {
             // Tokens that were written and taken back, such as a stop text, are past the end.
             let Range { start, end } = at.positions(prompt_tokens);
-            Some((name.clone(), log.mean(start..end.min(prompt_tokens + completion_tokens))?))
+            let counted = completion_tokens.saturating_sub(usize::from(!counts_last_token));
+            Some((name.clone(), log.mean(start..end.min(prompt_tokens + counted))?))
         };
-        self.logs.iter().filter_map(reading).collect()
+        self.readings.iter().filter_map(reading).collect()
     }
 }
 
@@ -119,6 +133,11 @@ impl Hook for Steered {
     /// Earlier positions are capped too, but counting them would mean never using the cache.
     fn must_see(&self, prompt_tokens: usize) -> Range<usize> {
         if matches!(self.steer.action, Action::Cap { .. }) { prompt_tokens - 1..usize::MAX } else { 0..0 }
+    }
+
+    /// Nothing that is written depends on it.
+    fn must_see_last_token(&self) -> bool {
+        false
     }
 
     fn depends_on_prompt_length(&self) -> bool {

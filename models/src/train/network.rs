@@ -72,7 +72,7 @@ impl Network {
     pub fn learn(&self, adapters: &mut Adapters, tree: Tree, weight: Option<f32>, recompute: bool) -> Result<f64> {
         let (decoder, Tree { rows, targets, dropout, .. }) = (&self.decoder, tree);
         let tokens: Vec<_> = rows.iter().map(|row| row.token).collect();
-        let page = |_| self.pages.take(None).map(Arc::new);
+        let page = |_| self.pages.take(None, 0).map(Arc::new);
         let mut pages = (0..tokens.len().div_ceil(PAGE)).map(page).collect::<Result<Vec<_>>>()?;
         let runs = &mut [Run { rows, pages: &mut pages, adapter: None, hooks: &[], prompt_tokens: 0, failure: None }];
         let rotations = decoder.rotations(runs);

@@ -177,6 +177,19 @@ fn a_failing_job_leaves_its_batch_mates_alone() {
 }
 
 #[test]
+fn what_a_failed_job_left_in_its_pages_changes_no_bit() {
+    for name in ["llama", "olmo2"] {
+        let (clean, soiled) = (start(name, &Options::default()), start(name, &Options::default()));
+        for length in [1, 2, 17, 40, 63, 64, 65, 96, 33] {
+            let failing = Job { hooks: vec![Steer::by(f32::NAN)], ..raw(&digits(256), program()) };
+            assert_refused(soiled.run(failing), "not finite");
+            let good = raw(&digits(length), program());
+            assert_eq!(soiled.run(good.clone()).unwrap(), clean.run(good).unwrap());
+        }
+    }
+}
+
+#[test]
 fn every_job_is_answered_when_the_engine_is_dropped() {
     let engine = start("llama", &Options::default());
     let (sender, receiver) = std::sync::mpsc::channel();
