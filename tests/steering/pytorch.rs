@@ -114,10 +114,10 @@ fn passages_that_start_alike_share_work_and_are_captured_as_they_are_alone() {
     let mut passages: Vec<_> = (0..300).map(|number| Passage::bare(text(number * 37))).collect();
     passages[3].reply = " and left.".into();
     // Too long to run, and the first with its start.
-    passages[0] = Passage::bare(text(0) + &"1".repeat(30_000));
+    passages[0] = Passage::bare(text(0) + &"1".repeat(600));
     for skip in [0, 4] {
         let (engine, capture) =
-            (Engine::start(&checkpoint("llama")).unwrap(), Capture { skip, ..Capture::new([1, 0], Pooling::All) });
+            (Engine::start(&checkpoint("llama3")).unwrap(), Capture { skip, ..Capture::new([1, 0], Pooling::All) });
         let together: Vec<_> = capture.run(&engine, passages.clone()).collect();
         let rows = engine.work().rows;
         let alone: Vec<_> = passages.iter().flat_map(|passage| capture.run(&engine, [passage.clone()])).collect();
