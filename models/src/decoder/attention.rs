@@ -15,7 +15,7 @@ use super::op::{apply, with_values};
 use super::rope::Rotations;
 use crate::checkpoint::config::Config;
 use crate::error::Result;
-use crate::kernel::{Kernel, Multiply, PANEL, Patch, TILE_ROWS, Together, fill_in_parallel};
+use crate::kernel::{Kernel, Multiply, PANEL, Patch, TILE_ROWS, Together, fill_in_parallel, vectorised};
 
 /// The queries (rows times the heads that share a key) in a task.
 const QUERIES: usize = 4 * TILE_ROWS;
@@ -93,11 +93,13 @@ impl Attention<'_> {
         writes.for_each_init(
             || vec![0.0; width],
             |key, (head, words, slots, first_row)| {
-                for (row, slot) in (first_row..).zip(slots) {
-                    let source = &qkv(row)[config.query_width() + head * width..];
-                    self.rotations.rotate(row, &source[..width], key);
-                    self.shape.store(words, slot % PAGE, key, &source[config.kv_width()..][..width]);
-                }
+                vectorised!(self.kernel, {
+                    for (row, slot) in (first_row..).zip(slots) {
+                        let source = &qkv(row)[config.query_width() + head * width..];
+                        self.rotations.rotate(row, &source[..width], key);
+                        self.shape.store(words, slot % PAGE, key, &source[config.kv_width()..][..width]);
+                    }
+                });
             },
         );
     }
@@ -140,7 +142,7 @@ impl Attention<'_> {
     }
 
     /// Queries times keys.
-    fn score(&self, task: &Task<'_>, qkv: &Rows<'_>, patch: &Patch<'_, f32>, scratch: &mut Scratch) {
+    fn score(&self, task: &Task<'_>, qkv: &Rows<'_>, patch: &Patch<'_, '_, f32>, scratch: &mut Scratch) {
         let (config, format) = (self.config, self.shape.format);
         let left_stride = self.kernel.encoded_len(format, config.head_width);
         let head = at_least(&mut scratch.head, config.head_width);
@@ -149,7 +151,7 @@ impl Attention<'_> {
         for row in patch.rows.clone() {
             let queries = &qkv(row)[patch.columns.clone()];
             for (query, words) in queries.chunks(config.head_width).zip(&mut encoded) {
-                self.rotations.rotate(row, query, head);
+                vectorised!(self.kernel, self.rotations.rotate(row, query, head));
                 self.kernel.encode(format, head, words);
             }
         }
@@ -215,7 +217,7 @@ impl Attention<'_> {
     }
 
     /// Weights times values.
-    fn mix(&self, task: &Task<'_>, scratch: &mut Scratch, patch: Patch<'_, f32>) {
+    fn mix(&self, task: &Task<'_>, scratch: &mut Scratch, patch: Patch<'_, '_, f32>) {
         let (format, width) = (self.shape.format, self.config.head_width);
         let out_stride = width.next_multiple_of(PANEL);
         let sums = at_least(&mut scratch.sums, task.queries * out_stride);
@@ -236,10 +238,9 @@ impl Attention<'_> {
                 });
             }
         }
-        let heads = patch.out.into_iter().flat_map(|row| row.chunks_mut(width));
-        for ((head, sums), total) in heads.zip(sums.chunks(out_stride)).zip(&scratch.totals) {
-            let share = 1.0 / total;
-            head.iter_mut().zip(sums).for_each(|(out, sum)| *out = sum * share);
+        for (query, (sums, total)) in sums.chunks_mut(out_stride).zip(&scratch.totals).enumerate() {
+            self.kernel.scale(&mut sums[..width], 1.0 / total);
+            patch.out[query / self.group()].push(&sums[..width]);
         }
     }
 }

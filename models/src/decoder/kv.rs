@@ -65,7 +65,7 @@ impl PageShape {
     }
 
     /// Writes one slot of one head.
-    #[inline]
+    #[inline(always)]
     pub fn store(self, head: &mut [u32], slot: usize, key: &[f32], value: &[f32]) {
         let (keys, values) = head.split_at_mut(self.keys);
         let keys = keys.as_chunks_mut::<PAGE>().0.iter_mut().map(|line| &mut line[slot]);

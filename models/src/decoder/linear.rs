@@ -3,13 +3,16 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
+use bytemuck::cast_slice;
 use candle_core::Tensor;
 
 use super::op::{apply, bands, map_rows};
 use crate::checkpoint::Tensors;
 use crate::checkpoint::layout::{Activation, Projection};
 use crate::error::Result;
-use crate::kernel::{Format, Kernel, Multiply, PANEL, Panels, Patch, TILE_ROWS, Together, fill_in_parallel, pair};
+use crate::kernel::{
+    Blank, Format, Kernel, Multiply, PANEL, Panels, Patch, TILE_ROWS, Together, fill_in_parallel, pair, tiles,
+};
 
 /// The most rows in a task. Their activations stay in the second-level cache while the weights stream by.
 const BAND: usize = 22 * TILE_ROWS;
@@ -59,11 +62,13 @@ pub struct Linear {
 
 /// The operands of one call.
 struct Operands<'a> {
+    /// Encoded rows.
     left: &'a [u32],
-    plan: Plan,
     /// With each adapter's `x * down`.
     adapted: Vec<(&'a Adapted<'a>, Vec<f32>)>,
     residual: Option<&'a [f32]>,
+    /// Whether the result is written as the left operand of another product.
+    encodes: bool,
 }
 
 impl Linear {
@@ -112,19 +117,37 @@ impl Linear {
         Ok(apply("linear", self.outputs, input, residual, |input, residual| self.product(input, adapted, residual))?)
     }
 
+    /// As [`Self::forward`] and then `next`'s, to the bit. Unless an adapter reads it, what lies between is never f32.
+    pub fn forward_through(
+        &self,
+        next: &Self,
+        input: &Tensor,
+        [adapted, next_adapted]: [&[Adapted<'_>]; 2],
+        residual: Option<&Tensor>,
+    ) -> Result<Tensor> {
+        if !next_adapted.is_empty() {
+            return next.forward(&self.forward(input, adapted, None)?, next_adapted, residual);
+        }
+        Ok(apply("linear", next.outputs, input, residual, |input, residual| {
+            let (left, adapted) = (&self.encode(input), self.project_down(input, adapted));
+            let between = self.compute(&Operands { left, adapted, residual: None, encodes: true });
+            next.compute(&Operands { left: cast_slice(&between), adapted: Vec::new(), residual, encodes: false })
+        })?)
+    }
+
     fn product(&self, input: &[f32], adapted: &[Adapted<'_>], residual: Option<&[f32]>) -> Vec<f32> {
-        let (kernel, &Panels { format, depth, .. }) = (self.kernel, &self.weights);
-        let rows = input.len() / depth;
-        let left = map_rows(rows, kernel.encoded_len(format, depth), |row, words| {
-            kernel.encode(format, &input[row * depth..][..depth], words);
-        });
-        let adapted = adapted.iter().map(|adapted| (adapted, self.project_down(input, adapted))).collect();
-        let operands = Operands { left: &left, plan: Plan::for_rows(rows), adapted, residual };
-        let bands = bands(rows, rows.div_ceil(rows.div_ceil(BAND)).next_multiple_of(TILE_ROWS));
-        let cuts = (operands.plan.tasks_per_thread * rayon::current_num_threads()).div_ceil(bands.len());
-        let step = self.weights.count().div_ceil(cuts) * self.outputs_per_panel();
-        fill_in_parallel(&bands, self.outputs, step, Together::Rows, |patch| {
-            SUMS.with_borrow_mut(|sums| self.fill(&operands, &mut sums[..patch.rows.len() * PANEL], patch));
+        let (left, adapted) = (&self.encode(input), self.project_down(input, adapted));
+        self.compute(&Operands { left, adapted, residual, encodes: false })
+    }
+
+    fn encoded_len(&self, values: usize) -> usize {
+        self.kernel.encoded_len(self.weights.format, values)
+    }
+
+    fn encode(&self, input: &[f32]) -> Vec<u32> {
+        let Panels { format, depth, .. } = self.weights;
+        map_rows(input.len() / depth, self.encoded_len(depth), |row, words| {
+            self.kernel.encode(format, &input[row * depth..][..depth], words);
         })
     }
 
@@ -132,32 +155,27 @@ impl Linear {
         if self.activation == Activation::Gated { PANEL / 2 } else { PANEL }
     }
 
-    fn project_down(&self, input: &[f32], (rows, change): &Adapted<'_>) -> Vec<f32> {
-        let depth = change.down.depth;
-        let input = &input[rows.start * depth..];
-        fill_in_parallel(
-            &bands(rows.len(), 2 * TILE_ROWS),
-            change.down.count() * PANEL,
-            PANEL,
-            Together::Rows,
-            |patch| {
-                let mut sums = [0.0; 2 * TILE_ROWS * PANEL];
-                let panel = change.down.panel(patch.columns.start / PANEL);
-                self.add_f32(&input[patch.rows.start * depth..], depth, panel, &mut sums[..patch.rows.len() * PANEL]);
-                patch.out.into_iter().zip(sums.chunks(PANEL)).for_each(|(out, sums)| out.copy_from_slice(sums));
-            },
-        )
+    fn project_down<'a>(&self, input: &[f32], adapted: &'a [Adapted<'a>]) -> Vec<(&'a Adapted<'a>, Vec<f32>)> {
+        let project = |(rows, LowRank { down, up }): &Adapted<'_>| {
+            fill_in_parallel(&bands(rows.len(), 2 * TILE_ROWS), up.depth, PANEL, Together::Rows, |patch| {
+                let (input, columns) = (&input[(rows.start + patch.rows.start) * down.depth..], patch.columns);
+                let sums = &mut [0.0; 2 * TILE_ROWS * PANEL][..patch.rows.len() * PANEL];
+                self.add_f32(input, down.depth, down.panel(columns.start / PANEL), columns.len(), sums);
+                patch.out.iter_mut().zip(sums.chunks(PANEL)).for_each(|(out, sums)| out.push(&sums[..columns.len()]));
+            })
+        };
+        adapted.iter().map(|adapted| (adapted, project(adapted))).collect()
     }
 
-    fn add_f32(&self, left: &[f32], left_stride: usize, panel: &[u32], sums: &mut [f32]) {
+    fn add_f32(&self, left: &[f32], left_stride: usize, panel: &[u32], columns: usize, sums: &mut [f32]) {
         self.kernel.multiply(Multiply {
             format: Format::F32,
             rows: sums.len() / PANEL,
-            left: bytemuck::cast_slice(left),
+            left: cast_slice(left),
             left_stride,
             left_step: 1,
             panel,
-            columns: PANEL,
+            columns,
             out: sums,
             out_stride: PANEL,
             accumulate: true,
@@ -165,55 +183,96 @@ impl Linear {
         });
     }
 
-    fn fill(&self, operands: &Operands<'_>, sums: &mut [f32], mut patch: Patch<'_, f32>) {
-        let (kernel, rows) = (self.kernel, &patch.rows);
-        for column in patch.columns.clone().step_by(self.outputs_per_panel()) {
-            let panel = column / self.outputs_per_panel();
-            self.multiply_panel(operands, rows, panel, sums);
-            for ((adapted, change), low) in &operands.adapted {
-                let (start, end) = (adapted.start.max(rows.start), adapted.end.min(rows.end));
-                if start < end {
-                    let stride = low.len() / adapted.len();
-                    let sums = &mut sums[(start - rows.start) * PANEL..(end - rows.start) * PANEL];
-                    self.add_f32(&low[(start - adapted.start) * stride..], stride, change.up.panel(panel), sums);
-                }
-            }
-            if let Some(bias) = &self.bias {
-                sums.chunks_mut(PANEL).for_each(|sums| kernel.add(sums, &bias[panel * PANEL..]));
-            }
-            match self.activation {
-                Activation::None => {}
-                Activation::Gated => kernel.gate::<{ PANEL / 2 }>(sums),
-                Activation::Gelu => kernel.gelu(sums),
-            }
-            let count = self.outputs_per_panel().min(self.outputs - column);
-            for ((row, out), sums) in rows.clone().zip(&mut patch.out).zip(sums.chunks(PANEL)) {
-                let out = &mut out[column - patch.columns.start..][..count];
-                out.copy_from_slice(&sums[..count]);
-                if let Some(residual) = operands.residual {
-                    kernel.add(out, &residual[row * self.outputs + column..]);
+    fn compute(&self, operands: &Operands<'_>) -> Vec<f32> {
+        let rows = operands.left.len() / self.encoded_len(self.weights.depth);
+        let plan = Plan::for_rows(rows);
+        let bands = bands(rows, rows.div_ceil(rows.div_ceil(BAND)).next_multiple_of(TILE_ROWS));
+        let cuts = (plan.tasks_per_thread * rayon::current_num_threads()).div_ceil(bands.len());
+        let [width, panel_width] = [self.outputs, self.outputs_per_panel()]
+            .map(|values| if operands.encodes { self.encoded_len(values) } else { values });
+        fill_in_parallel(&bands, width, self.weights.count().div_ceil(cuts) * panel_width, Together::Rows, |patch| {
+            let panels = patch.columns.start / panel_width..patch.columns.end.div_ceil(panel_width);
+            SUMS.with_borrow_mut(|sums| self.fill(operands, plan, panels, sums, patch));
+        })
+    }
+
+    fn fill(
+        &self,
+        operands: &Operands<'_>,
+        plan: Plan,
+        panels: Range<usize>,
+        sums: &mut [f32],
+        patch: Patch<'_, '_, f32>,
+    ) {
+        let (format, left_stride) = (self.weights.format, self.encoded_len(self.weights.depth));
+        let lines = format.lines(self.weights.depth);
+        for panel in panels {
+            for (line, now, ahead) in self.weights.stretches(panel, 0..lines, plan.stretch) {
+                let left = &operands.left[self.encoded_len(line * format.per_word())..];
+                for (tile, ahead) in tiles(patch.rows.len(), ahead) {
+                    let (first, sums) =
+                        (patch.rows.start + tile.start, &mut sums[tile.start * PANEL..tile.end * PANEL]);
+                    self.kernel.multiply(Multiply {
+                        format,
+                        rows: tile.len(),
+                        left: &left[first * left_stride..],
+                        left_stride,
+                        left_step: 1,
+                        panel: now,
+                        columns: PANEL,
+                        out: sums,
+                        out_stride: PANEL,
+                        accumulate: line > 0,
+                        ahead,
+                    });
+                    // Tile by tile, so that the stores drain while the next is computed.
+                    if line + now.len() / PANEL == lines {
+                        self.finish(operands, first, panel, sums, &mut patch.out[tile]);
+                    }
                 }
             }
         }
     }
 
-    fn multiply_panel(&self, operands: &Operands<'_>, rows: &Range<usize>, panel: usize, sums: &mut [f32]) {
-        let Panels { format, depth, .. } = self.weights;
-        let (lines, left_stride) = (format.lines(depth), self.kernel.encoded_len(format, depth));
-        for (line, now, ahead) in self.weights.stretches(panel, 0..lines, operands.plan.stretch) {
-            self.kernel.multiply(Multiply {
-                format,
-                rows: rows.len(),
-                left: &operands.left[rows.start * left_stride + line * (left_stride / lines)..],
-                left_stride,
-                left_step: 1,
-                panel: now,
-                columns: PANEL,
-                out: sums,
-                out_stride: PANEL,
-                accumulate: line > 0,
-                ahead,
-            });
+    /// From one panel's sums with the weights to the result, for the rows from `first` on.
+    fn finish(
+        &self,
+        operands: &Operands<'_>,
+        first: usize,
+        panel: usize,
+        sums: &mut [f32],
+        out: &mut [Blank<'_, f32>],
+    ) {
+        let kernel = self.kernel;
+        for ((adapted, LowRank { up, .. }), low) in &operands.adapted {
+            let (start, end) = (adapted.start.max(first), adapted.end.min(first + out.len()));
+            if start < end {
+                let sums = &mut sums[(start - first) * PANEL..(end - first) * PANEL];
+                self.add_f32(&low[(start - adapted.start) * up.depth..], up.depth, up.panel(panel), PANEL, sums);
+            }
+        }
+        if let Some(bias) = &self.bias {
+            sums.chunks_mut(PANEL).for_each(|sums| kernel.add(sums, &bias[panel * PANEL..]));
+        }
+        match self.activation {
+            Activation::None => {}
+            Activation::Gated => kernel.gate::<{ PANEL / 2 }>(sums),
+            Activation::Gelu => kernel.gelu(sums),
+        }
+        let column = panel * self.outputs_per_panel();
+        let (count, mut words) = (self.outputs_per_panel().min(self.outputs - column), [0; PANEL]);
+        for ((row, out), sums) in (first..).zip(out).zip(sums.chunks_mut(PANEL)) {
+            let sums = &mut sums[..count];
+            if let Some(residual) = operands.residual {
+                kernel.add(sums, &residual[row * self.outputs + column..]);
+            }
+            if operands.encodes {
+                let words = &mut words[..self.encoded_len(count)];
+                kernel.encode(self.weights.format, sums, words);
+                out.push(cast_slice(words));
+            } else {
+                out.push(sums);
+            }
         }
     }
 }

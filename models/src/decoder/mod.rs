@@ -148,8 +148,10 @@ impl Block {
             self.products[index].forward(input, &adapted_rows(runs, attention.layer, index), residual)
         };
         let attend = |residual: Option<&Tensor>| product(ATTENTION_OUT, &attention.attend(qkv, runs)?, residual);
-        let mlp =
-            |input: &Tensor, residual: Option<&Tensor>| product(MLP_OUT, &product(MLP_IN, input, None)?, residual);
+        let mlp = |input: &Tensor, residual: Option<&Tensor>| {
+            let [first, second] = [MLP_IN, MLP_OUT].map(|index| adapted_rows(runs, attention.layer, index));
+            self.products[MLP_IN].forward_through(&self.products[MLP_OUT], input, [&first, &second], residual)
+        };
         let norm = |index: usize, input: &Tensor, residual: Option<&Tensor>| self.norms[index].forward(input, residual);
         attention.config.wiring.finish(stream, input, norm, attend, mlp)
     }

@@ -44,7 +44,7 @@ pub fn with_values<T>(tensor: &Tensor, read: impl FnOnce(&[f32]) -> T) -> Result
 /// Makes a matrix row by row, in parallel.
 pub fn map_rows<T: Copy + Default + Send>(rows: usize, width: usize, fill: impl Fn(usize, &mut [T]) + Sync) -> Vec<T> {
     fill_in_parallel(&bands(rows, BAND), width, width, Together::Rows, |patch| {
-        patch.rows.zip(patch.out).for_each(|(row, out)| fill(row, out));
+        patch.rows.zip(patch.out).for_each(|(row, out)| fill(row, out.whole()));
     })
 }
 

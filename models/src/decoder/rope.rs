@@ -80,7 +80,7 @@ impl Rope {
 
 impl Rotations {
     /// Writes one head of one row, rotated.
-    #[inline]
+    #[inline(always)]
     pub fn rotate(&self, row: usize, head: &[f32], out: &mut [f32]) {
         self.turn(row, head, 1.0, out);
     }

@@ -11,7 +11,7 @@ impl WithSimd for Multiply<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         // Six rows of 4 vectors need 32 registers. With 16, only the few rows of decoding have room for them.
-        let wide = S::REGISTER_COUNT >= 32 || self.rows <= 2;
+        let wide = (S::REGISTER_COUNT >= 32 || self.rows <= 2) && self.columns > 2 * S::F32_LANES;
         match (self.format, wide) {
             (Format::Bf16, true) => with_rows!(self.rows, tile::<_, 4, 2, S>(simd, self)),
             (Format::Bf16, false) => with_rows!(self.rows, tile::<_, 2, 2, S>(simd, self)),
@@ -24,7 +24,7 @@ impl WithSimd for Multiply<'_> {
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
 fn tile<const ROWS: usize, const VECTORS: usize, const PER_WORD: usize, S: Simd>(simd: S, tile: Multiply<'_>) {
-    let Multiply { left, left_stride, left_step, panel, out, out_stride, accumulate, ahead, .. } = tile;
+    let Multiply { left, left_stride, left_step, panel, columns, out, out_stride, accumulate, ahead, .. } = tile;
     assert!(PER_WORD == 1 || left_step == 1, "a bf16 panel is a left operand only with bf16 dot products");
     let left_step = if PER_WORD == 1 { left_step } else { 1 };
     let lines = panel.as_chunks::<PANEL>().0;
@@ -32,13 +32,14 @@ fn tile<const ROWS: usize, const VECTORS: usize, const PER_WORD: usize, S: Simd>
     // another slice, and the prefetch loop stands between the halves so that it does not interleave them.
     let sources = [lines, &std::hint::black_box(lines)[..lines.len()]];
     let strip = VECTORS * S::F32_LANES;
+    let strips = columns.min(PANEL).div_ceil(strip);
     let mut ahead = ahead.as_chunks::<CACHE_LINE>().0.iter();
-    let fetches = ahead.len().div_ceil((lines.len() * PER_WORD * PANEL / strip).max(1));
+    let fetches = ahead.len().div_ceil((lines.len() * PER_WORD * strips).max(1));
     let mut rows: [&[[u32; PER_WORD]]; ROWS] = [&[]; ROWS];
     for row in 0..ROWS {
         rows[row] = &left[row * left_stride..].as_chunks().0[..(lines.len() * left_step).saturating_sub(left_step - 1)];
     }
-    for column in (0..PANEL / strip).map(|index| index * strip) {
+    for column in (0..strips.min(PANEL / strip)).map(|index| index * strip) {
         let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
         if accumulate {
             for row in 0..ROWS {

@@ -11,10 +11,12 @@ mod raw;
 mod tests;
 mod vector;
 
+use std::ops::Range;
+
 use pulp::Arch;
 
 pub(crate) use panels::{Format, PANEL, Panels, Words, pair};
-pub(crate) use raw::{CACHE_LINE, Patch, Together, fill_in_parallel};
+pub(crate) use raw::{Blank, CACHE_LINE, Patch, Together, fill_in_parallel};
 pub(crate) use vector::{exp, vectorised};
 
 /// The rows of a register tile.
@@ -108,25 +110,28 @@ impl Kernel {
 
     pub fn multiply(self, product: Multiply<'_>) {
         let Multiply { format, rows, left, left_stride, out, out_stride, ahead, .. } = product;
-        // Tiles of even height: 16 rows run faster as 6 + 5 + 5 than as 6 + 6 + 4.
-        let tiles = rows.div_ceil(TILE_ROWS);
-        let mut shares = ahead.chunks(ahead.len().div_ceil(tiles).next_multiple_of(raw::CACHE_LINE).max(1));
-        let mut row = 0;
-        for remaining in (1..=tiles).rev() {
-            let tile = Multiply {
-                rows: (rows - row).div_ceil(remaining),
-                left: &left[row * left_stride..],
-                out: &mut out[row * out_stride..],
-                ahead: shares.next().unwrap_or_default(),
-                ..product
-            };
-            row += tile.rows;
+        for (rows, ahead) in tiles(rows, ahead) {
+            let (left, out) = (&left[rows.start * left_stride..], &mut out[rows.start * out_stride..]);
+            let tile = Multiply { rows: rows.len(), left, out, ahead, ..product };
             match self.pairing(format) {
                 Some(bf16) => bf16.tile(tile),
                 None => self.arch.dispatch(tile),
             }
         }
     }
+}
+
+/// The rows of each register tile, with its share of what is to be fetched `ahead`.
+#[inline]
+pub(crate) fn tiles(rows: usize, ahead: &[u32]) -> impl Iterator<Item = (Range<usize>, &[u32])> {
+    let count = rows.div_ceil(TILE_ROWS);
+    let mut shares = ahead.chunks(ahead.len().div_ceil(count).next_multiple_of(CACHE_LINE).max(1));
+    let mut tile = 0..0;
+    // Of even height: 16 rows run faster as 6 + 5 + 5 than as 6 + 6 + 4.
+    (1..=count).rev().map(move |remaining| {
+        tile = tile.end..tile.end + (rows - tile.end).div_ceil(remaining);
+        (tile.clone(), shares.next().unwrap_or_default())
+    })
 }
 
 /// Calls `$tile::<ROWS, ..>(..)` with the number of rows as a constant, so that the accumulators live in registers.

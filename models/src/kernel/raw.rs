@@ -9,13 +9,37 @@ use rayon::prelude::*;
 pub const CACHE_LINE: usize = 16;
 
 /// One task's part of a matrix that is being filled.
-pub struct Patch<'a, T> {
+pub struct Patch<'a, 'b, T> {
     /// Which of the bands of rows this is.
     pub band: usize,
     pub rows: Range<usize>,
     pub columns: Range<usize>,
-    /// For each row, its columns, zeroed.
-    pub out: Vec<&'a mut [T]>,
+    /// For each row, its columns.
+    pub out: &'a mut [Blank<'b, T>],
+}
+
+/// Part of a row, to be written from left to right. What is left unwritten becomes zero.
+pub struct Blank<'a, T> {
+    cells: &'a mut [MaybeUninit<T>],
+    /// The cells before this are initialised.
+    written: usize,
+}
+
+impl<T: Copy + Default> Blank<'_, T> {
+    #[inline]
+    pub fn push(&mut self, values: &[T]) {
+        self.cells[self.written..][..values.len()].write_copy_of_slice(values);
+        self.written += values.len();
+    }
+
+    /// All of it, with zeros where nothing was written.
+    #[inline]
+    pub fn whole(&mut self) -> &mut [T] {
+        self.cells[self.written..].fill(MaybeUninit::new(T::default()));
+        self.written = self.cells.len();
+        // SAFETY: the cells up to `written` were initialised, and the rest are now.
+        unsafe { self.cells.assume_init_mut() }
+    }
 }
 
 /// Which patches are neighbours in the queue, and so tend to run on one core.
@@ -27,13 +51,13 @@ pub enum Together {
 
 /// Makes a matrix from bands of `heights` rows, cut every `step` columns, with one parallel task for each patch.
 ///
-/// Each task zeroes its own patch, in its own core's cache; zeroing the whole matrix first would be a serial pass.
+/// Nothing is zeroed beforehand, which would be one more pass over memory.
 pub fn fill_in_parallel<T: Copy + Default + Send>(
     heights: &[usize],
     width: usize,
     step: usize,
     together: Together,
-    fill: impl Fn(Patch<'_, T>) + Sync,
+    fill: impl Fn(Patch<'_, '_, T>) + Sync,
 ) -> Vec<T> {
     let len = heights.iter().sum::<usize>().checked_mul(width).expect("a matrix that fits in memory");
     let mut matrix = Vec::with_capacity(len);
@@ -44,20 +68,17 @@ pub fn fill_in_parallel<T: Copy + Default + Send>(
     for (band, height) in heights.iter().enumerate() {
         rows = rows.end..rows.end + height;
         for column in (0..width).step_by(step) {
-            let blanks: Vec<_> = cutters[rows.clone()].iter_mut().map(|row| row.next().unwrap_or_default()).collect();
+            let cells = cutters[rows.clone()].iter_mut().map(|row| row.next().unwrap_or_default());
+            let blanks: Vec<_> = cells.map(|cells| Blank { cells, written: 0 }).collect();
             patches.push((band, rows.clone(), column..width.min(column + step), blanks));
         }
     }
     if together == Together::Columns {
         patches.sort_by_key(|(_, _, columns, _)| columns.start);
     }
-    patches.into_par_iter().with_max_len(1).for_each(|(band, rows, columns, blanks)| {
-        let out = blanks.into_iter().map(|blank| {
-            blank.fill(MaybeUninit::new(T::default()));
-            // SAFETY: the line above initialised every element.
-            unsafe { blank.assume_init_mut() }
-        });
-        fill(Patch { band, rows, columns, out: out.collect() });
+    patches.into_par_iter().with_max_len(1).for_each(|(band, rows, columns, mut blanks)| {
+        fill(Patch { band, rows, columns, out: &mut blanks });
+        blanks.iter_mut().for_each(|blank| _ = blank.whole());
     });
     // SAFETY: the patches cover the first `len` elements, and each was initialised before `for_each` returned.
     unsafe { matrix.set_len(len) };

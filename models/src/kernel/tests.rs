@@ -104,11 +104,11 @@ fn the_exponential_is_accurate() {
 }
 
 #[test]
-fn patches_cover_the_matrix_once() {
-    let matrix = fill_in_parallel(&[2, 0, 3], 7, 3, Together::Columns, |patch: Patch<'_, usize>| {
+fn patches_cover_the_matrix_once_and_what_is_not_written_is_zero() {
+    let matrix = fill_in_parallel(&[2, 0, 3], 7, 3, Together::Columns, |patch: Patch<'_, '_, usize>| {
         for (row, out) in patch.rows.zip(patch.out) {
-            out.iter_mut().zip(patch.columns.clone()).for_each(|(cell, column)| *cell += row * 7 + column);
+            out.push(&Vec::from_iter(patch.columns.clone().take(2).map(|column| row * 7 + column)));
         }
     });
-    assert_eq!(matrix, (0..35).collect::<Vec<_>>());
+    assert_eq!(matrix, Vec::from_iter((0..35).map(|cell| if cell % 7 % 3 == 2 { 0 } else { cell })));
 }
