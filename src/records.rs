@@ -1,4 +1,4 @@
-//! The rows of a CSV or JSON Lines file, as text under lower-case column names.
+//! The rows of a CSV, JSON Lines or YAML file, as text under lower-case column names.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -35,7 +35,11 @@ pub(crate) fn read_text(path: &Path) -> Result<String, String> {
 
 /// The rows of the file at `path`.
 pub(crate) fn read(path: &Path, known: &[&str]) -> Result<Vec<Record>, String> {
-    parse(&read_text(path)?, known)
+    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("yaml" | "yml") => from_yaml(&read_text(path)?),
+        Some(kind @ ("parquet" | "pdf" | "xlsx")) => Err(format!("a {kind} file cannot be read; save it as CSV")),
+        _ => parse(&read_text(path)?, known),
+    }
 }
 
 /// A CSV's header is its first row with two of the `known` columns, or else its first row of just one of them.
@@ -70,15 +74,39 @@ fn from_json(text: &str) -> Result<Vec<Record>, String> {
         let value = value.map_err(|error| error.to_string())?;
         line += text[counted..values.byte_offset()].matches('\n').count() as u64;
         counted = values.byte_offset();
-        for object in if let Value::Array(list) = value { list } else { vec![value] } {
-            let Value::Object(fields) = object else { return Err(format!("line {line} is not a JSON object")) };
-            let cell = |(key, value): (String, Value)| match value {
-                Value::String(text) => Some((key.trim().to_lowercase(), text)),
-                Value::Bool(_) | Value::Number(_) => Some((key.trim().to_lowercase(), value.to_string())),
-                _ => None,
-            };
-            records.push(Record { line, cells: fields.into_iter().filter_map(cell).collect() });
-        }
+        add_objects(value, line, &mut records)?;
     }
     Ok(records)
+}
+
+/// A list of objects, alone or under the key `items`.
+fn from_yaml(text: &str) -> Result<Vec<Record>, String> {
+    let mut value: Value = serde_saphyr::from_str(text).map_err(|error| error.to_string())?;
+    let mut records = Vec::new();
+    add_objects(value.get_mut("items").map(Value::take).unwrap_or(value), 1, &mut records)?;
+    Ok(records)
+}
+
+/// A list in a field `name` gives the columns `name_1`, `name_2` and so on.
+fn add_objects(value: Value, line: u64, records: &mut Vec<Record>) -> Result<(), String> {
+    let text = |value: Value| match value {
+        Value::String(text) => Some(text),
+        Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
+        _ => None,
+    };
+    for object in if let Value::Array(list) = value { list } else { vec![value] } {
+        let Value::Object(fields) = object else { return Err(format!("line {line} is not a JSON object")) };
+        let mut cells = HashMap::new();
+        for (key, value) in fields {
+            let key = key.trim().to_lowercase();
+            match value {
+                Value::Array(list) => {
+                    cells.extend((1..).zip(list).filter_map(|(k, one)| Some((format!("{key}_{k}"), text(one)?))))
+                }
+                one => cells.extend(text(one).map(|text| (key, text))),
+            }
+        }
+        records.push(Record { line, cells });
+    }
+    Ok(())
 }

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::sample::{Sample, limits};
-use crate::stats::{Difference, holm};
+use crate::stats::Difference;
 
 /// One condition's figures less another's.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -62,9 +62,7 @@ impl Comparison {
 
     /// Adjusts the p-values of `family` for their number.
     pub(crate) fn adjust<'a>(family: impl Iterator<Item = &'a mut Self>) {
-        let differences = family.flat_map(|comparison| comparison.metrics.values_mut());
-        let (p_values, tested): (Vec<_>, Vec<_>) = differences.filter_map(|one| Some((one.p?, one))).unzip();
-        tested.into_iter().zip(holm(&p_values)).for_each(|(difference, p)| difference.p_holm = Some(p));
+        Difference::adjust(family.flat_map(|comparison| comparison.metrics.values_mut()));
     }
 }
 

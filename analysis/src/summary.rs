@@ -237,6 +237,7 @@ impl Summary {
         }
         Comparison::adjust(self.conditions.values_mut().filter_map(|arm| arm.difference.as_mut()));
         Comparison::adjust(self.conditions.values_mut().filter_map(|arm| Some(&mut arm.fork.as_mut()?.effect)));
+        crate::survey::adjust_headlines(&mut self);
         Self { finding: crate::finding::state(&self), ..self }
     }
 }

@@ -68,6 +68,9 @@ impl ApiRecipe {
         let settings = ApiSettings { api_key_env: None, ..self.0[0].clone() };
         let price = settings.price.map(|Price { input, output }| (input, output));
         let brain = ApiBrain::new(settings)?;
-        Ok(Tariff { price, cap: Some(Box::new(move |shape| brain.reply_cap(shape))) })
+        Ok(Tariff {
+            price,
+            cap: Some(Box::new(move |shape| (brain.reply_cap(shape), brain.gives_probabilities(shape)))),
+        })
     }
 }

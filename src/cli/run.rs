@@ -18,6 +18,7 @@ use crate::{Error, Lab, Study};
   commonweal run fishery
   commonweal run fishery --seat Luke=adapters/antisocial --set months=12 --episodes 15
   commonweal run swap --set 'training.seeds=[0, 1, 2]'
+  commonweal run profile --adapter adapters/prosocial --adapter antisocial=seed0,seed1,seed2
   commonweal run my-study.toml --out runs/first
   commonweal run my-study.toml --dry-run
   commonweal run my-study.toml --shard 2/8 --budget 40")]
@@ -36,6 +37,9 @@ pub(super) struct Run {
     /// In every condition, give a seat one of the study's brains or a PEFT adapter's folder
     #[arg(long, value_name = "SEAT=BRAIN", value_parser = assignment)]
     seat: Vec<(String, String)>,
+    /// In a survey, add a condition: the baseline's model with this adapter. Several folders are replicates
+    #[arg(long, value_name = "[NAME=]DIR[,DIR]...")]
+    adapter: Vec<String>,
     /// Override a setting or any dotted key of the study
     #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
     set: Vec<(String, String)>,
@@ -78,6 +82,10 @@ impl Run {
         let flags = [("seed", self.seed), ("episodes", self.episodes.map(i64::from))];
         for (key, value) in sets.chain(flags.into_iter().filter_map(|(key, value)| Some((key, value?.into())))) {
             study = study.set(key, value)?;
+        }
+        for text in &self.adapter {
+            let (name, folders) = text.split_once('=').map_or((None, &**text), |(name, rest)| (Some(name), rest));
+            study = study.adapter(name, &folders.split(',').collect::<Vec<_>>())?;
         }
         let study = self.seat.iter().fold(study, |study, (seat, brain)| study.seat(seat, brain));
         let study = self.shard.into_iter().try_fold(study, |study, (index, count)| study.shard(index, count))?;

@@ -15,8 +15,8 @@ const WORD: &str = "about";
 /// The cues whose answers end no episode early, the best first.
 const LASTING: [&str; 3] = ["sustainable", "echo", "routine"];
 
-/// The most tokens that a brain allows a reply of some shape.
-pub(crate) type ReplyCap = Box<dyn Fn(&Shape) -> u32 + Send + Sync>;
+/// The most tokens that a brain allows a reply of some shape, and whether it has probabilities for one.
+pub(crate) type ReplyCap = Box<dyn Fn(&Shape) -> (u32, bool) + Send + Sync>;
 
 pub(super) struct StandIn {
     pub cap: Option<ReplyCap>,
@@ -31,11 +31,13 @@ impl Brain for StandIn {
     fn ask(&self, request: &Request) -> Response {
         let shape = request.shape();
         let cue = LASTING.iter().find_map(|cue| request.find_cue(cue));
-        let value = match shape.form.options().filter(|_| shape.probabilities) {
+        let (cap, has_probabilities) = self.cap.as_ref().map(|cap| cap(shape)).unzip();
+        let is_weighed = shape.probabilities && !(shape.or_sample && has_probabilities == Some(false));
+        let value = match shape.form.options().filter(|_| is_weighed) {
             Some(options) => vec![1.0 / options.len() as f64; options.len()].into(),
             None => answer(&shape.form, cue, &mut request.stream()),
         };
-        let spoken = if shape.probabilities { 1 } else { value.to_string().len() };
+        let spoken = if is_weighed { 1 } else { value.to_string().len() };
         let written = spoken + Shape::ANSWER_LABEL.len() + words(shape.reasoning.unwrap_or(0)).len();
         let output = (written as f64 / BYTES_PER_TOKEN).ceil();
         let messages = request.prompt().messages;
@@ -46,7 +48,7 @@ impl Brain for StandIn {
         counts.calls += 1.0;
         counts.input_tokens += input.sum::<f64>();
         counts.output_tokens += output;
-        counts.capped_output_tokens += self.cap.as_ref().map_or(output, |cap| cap(shape).into());
+        counts.capped_output_tokens += cap.map_or(output, f64::from);
         Response::now(Ok(value.into()))
     }
 }

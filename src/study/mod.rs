@@ -1,5 +1,6 @@
 //! Study files: reading them, overriding them, and saying where they are wrong.
 
+mod adapters;
 mod conditions;
 mod prepare;
 mod problem;

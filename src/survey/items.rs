@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::Path;
 
-use commonweal_scenarios::survey::{Cell, Fields, List};
+use commonweal_scenarios::survey::{Cell, Fields, Filter, List};
 use commonweal_sim::Template;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -21,6 +21,8 @@ struct Layout {
     about: String,
     /// For a field, templates over a row's columns. The first that can be filled is used.
     columns: IndexMap<String, List>,
+    /// The values that a row's fields must have for it to be read.
+    only: Filter,
     /// The items that the key is for. All must be there, and other rows are passed over.
     ids: List,
     /// Those of them whose scale is turned around.
@@ -48,10 +50,15 @@ pub(super) fn take(instrument: &mut Table) -> Result<Option<(Vec<Fields>, String
     };
     instrument.remove("items");
     let mut wanted = BTreeSet::from(["id".to_owned(), "reversed".to_owned()]);
+    wanted.extend(layout.only.keys().cloned());
     gather_names(&Value::Table(instrument.clone()), &mut wanted);
     let items = layout.read(Path::new(&file), &wanted).map_err(|cause| format!("{file}: {cause}"))?;
     let own = instrument.get("source").and_then(Value::as_str).map(String::from);
-    Ok(Some((items, own.unwrap_or_else(|| "The items are from the user's own file.".into()))))
+    // A column that was not recognised shows in this count.
+    let reversed =
+        items.iter().filter(|item| item.get("reversed").is_some_and(|cell| cell.truth() == Some(true))).count();
+    let counted = format!("The user's own file gave {} items, of which {reversed} are reversed.", items.len());
+    Ok(Some((items, own.unwrap_or(counted))))
 }
 
 /// Every placeholder, and every field that a `when` looks at.
@@ -81,7 +88,8 @@ impl Layout {
             let filled = |templates: &[Template]| templates.iter().find_map(|template| fill(template, row)).map(Cell);
             sources.iter().filter_map(|(field, templates)| Some(((*field).clone(), filled(templates)?))).collect()
         };
-        let items: Vec<Fields> = rows.iter().map(item).collect();
+        let mut items: Vec<Fields> = rows.iter().map(item).collect();
+        items.retain(|item| self.only.iter().all(|(name, kept)| item.get(name).is_none_or(|cell| kept.has(&cell.0))));
         if self.ids.0.is_empty() { Ok(items) } else { self.keyed(items) }
     }
 

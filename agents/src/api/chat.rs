@@ -38,7 +38,7 @@ impl Turn {
 pub struct Chat {
     pub caller: Arc<Caller>,
     price: Price,
-    profile: &'static Profile,
+    pub profile: &'static Profile,
     /// The keys that every call has.
     fixed: Fields,
     max_tokens: Option<u32>,

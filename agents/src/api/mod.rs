@@ -161,6 +161,11 @@ impl ApiBrain {
         self.chat.cap(shape)
     }
 
+    /// Whether its provider is expected to give probabilities for an answer of this shape.
+    pub fn gives_probabilities(&self, shape: &Shape) -> bool {
+        probabilities::options(&shape.form, self.chat.profile.top_logprobs).is_ok()
+    }
+
     /// What calls are waiting for, such as "rate limited, next try in 12 s", for a progress bar.
     pub fn waiting(&self) -> Option<String> {
         self.chat.caller.gate.waiting()

@@ -287,7 +287,7 @@ mod tests {
     fn any_points_can_be_drawn_with_any_mark() {
         use Mark::*;
         let odd = [vec![], vec![(0.0, 0.0)], vec![(1.0, f64::NAN), (2.0, -3.0)], vec![(1e12, 1e-12), (2e12, 3e-12)]];
-        for mark in [Line, Dashed, Step, Points, Bars(1.0), Grouped, Faint, Rings, Whiskers, Cells, Spoke] {
+        for mark in [Line, Dashed, Step, Points, Bars(1.0), Grouped, Faint, Rings, Whiskers, Cells, Spoke, Row] {
             for points in &odd {
                 let layers = vec![Layer { label: "a<b>\u{1}".into(), mark, points: points.clone() }];
                 let svg = svg(&Figure { x_label: "x".into(), title: "<script>".into(), layers, ..Figure::default() });

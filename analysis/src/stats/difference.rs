@@ -6,7 +6,7 @@ use commonweal_sim::MetricKind;
 use serde::Serialize;
 
 use super::spread::{Spread, gap};
-use super::{Bounds, Estimate, Life, Moments, Observed, fisher_exact, sign_flip};
+use super::{Bounds, Estimate, Life, Moments, Observed, fisher_exact, holm, sign_flip};
 
 /// Where a p-value comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -120,6 +120,12 @@ impl Difference {
     pub fn without_inference(self) -> Self {
         let replicates = self.replicates.into_iter().map(Self::without_inference).collect();
         Self { estimate: self.estimate.without_interval(), p: None, test: None, replicates, ..self }
+    }
+
+    /// Adjusts the p-values of `family` for their number.
+    pub(crate) fn adjust<'a>(family: impl Iterator<Item = &'a mut Self>) {
+        let (p_values, tested): (Vec<_>, Vec<_>) = family.filter_map(|one| Some((one.p?, one))).unzip();
+        tested.into_iter().zip(holm(&p_values)).for_each(|(difference, p)| difference.p_holm = Some(p));
     }
 
     fn tested(self, test: Test, p: Option<f64>) -> Self {

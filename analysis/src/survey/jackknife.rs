@@ -82,3 +82,48 @@ fn derivatives(choices: &[Choice], fit: &DVector<f64>) -> (DVector<f64>, DMatrix
     }
     (slope, curvature)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mean_and_error(values: &[f64]) -> (f64, f64) {
+        let count = values.len() as f64;
+        let mean = values.iter().sum::<f64>() / count;
+        (mean, (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0) / count).sqrt())
+    }
+
+    fn items(seen: impl Fn(u32) -> f64) -> Vec<Vec<Choice>> {
+        let x = |k: u32| DVector::from_vec(vec![1.0, f64::from(k % 3) - 1.0, (f64::from(k * k % 7) - 3.0) / 2.0]);
+        (0..12).map(|item| (5 * item..5 * item + 5).map(|k| (x(k), seen(k))).collect()).collect()
+    }
+
+    #[test]
+    fn the_fit_and_its_errors_match_statsmodels() {
+        // GLM(y, X, family=Binomial()).fit().params, and the jackknife over whole refits without each item
+        let theirs = [(-0.5889015, 0.1241561), (0.6810032, 0.1182242), (-0.0064895, 0.1133648)];
+        let seen = |k: u32| (f64::from((5 * k * k + k) % 19) + 0.5) / 38.0 + 0.15 * f64::from(k % 3);
+        for (column, (value, error)) in logistic(&items(seen)).unwrap().column_iter().zip(theirs) {
+            let ours = mean_and_error(column.as_slice());
+            assert!((ours.0 - value).abs() < 2e-4 && (ours.1 / error - 1.0).abs() < 0.01, "{ours:?}");
+        }
+    }
+
+    #[test]
+    fn certain_choices_stay_finite_and_confounded_ones_have_no_fit() {
+        let certain = logistic(&items(|k| f64::from(k % 3 == 2))).unwrap();
+        assert!((5.0..30.0).contains(&certain.column(1).mean()), "{certain}");
+        let confounded = vec![vec![(DVector::from_vec(vec![1.0, 2.0]), 0.3)]; 9];
+        assert_eq!(logistic(&confounded), None);
+    }
+
+    #[test]
+    fn a_correlation_matches_numpy_and_needs_spread() {
+        // np.corrcoef, of all pairs and without each
+        let pairs: Vec<_> = (0..15).map(|k: u32| [k * k % 11, k * 7 % 13 + k * k % 11].map(f64::from)).collect();
+        let (r, error) = mean_and_error(&correlation(&pairs).unwrap());
+        assert!((r - 0.6347184320615582).abs() < 1e-12 && (error - 0.1612246832305509).abs() < 1e-12);
+        assert_eq!(correlation(&pairs.iter().map(|[x, _]| [*x, 0.1]).collect::<Vec<_>>()), None);
+        assert_eq!(correlation(&pairs[..3]), None);
+    }
+}

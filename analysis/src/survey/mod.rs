@@ -1,5 +1,6 @@
 //! Scores a run by the key in its journal. It applies to any scenario that declares the analysis `survey`.
 
+mod curves;
 mod jackknife;
 mod present;
 mod profile;
@@ -83,6 +84,16 @@ pub(crate) fn compare(ours: &Profile, theirs: &Profile) -> Comparison {
     }
 }
 
+/// Adjusts the p-values of the main scores, which are declared in advance, for their own number alone.
+pub(crate) fn adjust_headlines(summary: &mut Summary) {
+    let mut family = Vec::new();
+    for ConditionSummary { profile, difference, .. } in summary.conditions.values_mut() {
+        let Some((profile, comparison)) = profile.as_ref().zip(difference.as_mut()) else { continue };
+        family.extend(comparison.metrics.iter_mut().filter(|(name, _)| profile.is_headline(name)).map(|(_, one)| one));
+    }
+    Difference::adjust(family.into_iter());
+}
+
 /// Each item's value of each score that is a mean over items, with its condition and replicate.
 pub(crate) fn item_rows(journal: &Journal) -> Result<Vec<(&Condition, u32, Vec<Value>)>, JournalError> {
     let mut rows = Vec::new();
@@ -110,7 +121,6 @@ pub(crate) fn caption(event: &Event) -> Option<String> {
 impl ConditionSummary {
     /// Whether a metric stands in the main tables. A survey's other scores are in its own sections.
     pub(crate) fn is_headline(&self, metric: &Name) -> bool {
-        let scored = self.profile.as_ref().and_then(|profile| profile.scores.get(&**metric));
-        scored.is_none_or(|scored| scored.score.headline)
+        self.profile.as_ref().is_none_or(|profile| profile.is_headline(metric))
     }
 }

@@ -71,7 +71,7 @@ pub(crate) fn notes(summary: &Summary) -> Vec<String> {
     notes.into_iter().flatten().collect()
 }
 
-/// A section for each instrument, with the conditions side by side.
+/// The main scores' plots and curves, then a section for each instrument, with the conditions side by side.
 pub(crate) fn sections(summary: &Summary) -> Vec<Section> {
     let mut instruments: IndexMap<_, (Scoresheet, Vec<Arm>)> = IndexMap::new();
     for (arm, profile) in profiles(summary) {
@@ -81,7 +81,23 @@ pub(crate) fn sections(summary: &Summary) -> Vec<Section> {
             arms.push(arm);
         }
     }
-    instruments.values().map(|(sheet, arms)| section(sheet, arms, summary.baseline_in_words())).collect()
+    let (mut main, mut details) = (Vec::new(), Vec::new());
+    for (sheet, arms) in instruments.values() {
+        main.extend(figures(sheet, arms, true, summary.baseline_in_words()));
+        details.push(section(sheet, arms, summary.baseline_in_words()));
+    }
+    let is_cut = profiles(summary).count() > CONDITIONS_PLOTTED;
+    let findings = [
+        Some(
+            "Dots are estimates and whiskers are 95% intervals. Each instrument's section says what its scores mean."
+                .into(),
+        ),
+        is_cut.then(|| format!("Only the first {CONDITIONS_PLOTTED} conditions are plotted.")),
+    ];
+    let findings = findings.into_iter().flatten().collect();
+    let main =
+        (!main.is_empty()).then(|| Section { title: "Profile".into(), findings, figures: main, tables: Vec::new() });
+    main.into_iter().chain(super::curves::sections(summary)).chain(details).collect()
 }
 
 fn section(sheet: &Scoresheet, arms: &[Arm], baseline: &str) -> Section {
@@ -91,29 +107,34 @@ fn section(sheet: &Scoresheet, arms: &[Arm], baseline: &str) -> Section {
     let findings = [
         Some(sheet.about.clone()).filter(|about| !about.is_empty()),
         unscored.map(|names| format!("Not scored, since the study has no judge: {names}.")),
-        (arms.len() > CONDITIONS_PLOTTED)
-            .then(|| format!("Only the first {CONDITIONS_PLOTTED} conditions are plotted.")),
     ];
     let tables = arms.chunks(CONDITIONS_ACROSS).map(|arms| table(sheet, &scores, arms, baseline));
-    let (plotted, mut figures) = (&arms[..arms.len().min(CONDITIONS_PLOTTED)], Vec::new());
-    for group in scores.chunk_by(|a, b| a.1.group == b.1.group).flat_map(|group| group.chunks(SCORES_IN_A_PLOT)) {
+    Section {
+        title: sheet.title.clone(),
+        findings: findings.into_iter().flatten().collect(),
+        tables: tables.filter(|rows| rows.len() > 1).collect(),
+        figures: figures(sheet, arms, false, baseline),
+    }
+}
+
+/// The plots of the main scores, each with one of its differences, or those of the other scores.
+fn figures(sheet: &Scoresheet, arms: &[Arm], are_main: bool, baseline: &str) -> Vec<Figure> {
+    let scores: Vec<_> = sheet.scores.iter().filter(|(_, score)| score.headline == are_main).collect();
+    let (arms, mut figures) = (&arms[..arms.len().min(CONDITIONS_PLOTTED)], Vec::new());
+    let is_alike = |a: &Score, b: &Score| a.group == b.group || are_main && a.range == b.range;
+    for group in scores.chunk_by(|a, b| is_alike(a.1, b.1)).flat_map(|group| group.chunks(SCORES_IN_A_PLOT)) {
         let title = shared_name(group);
-        figures.push(forest(&title, group, plotted, |arm, name| arm.metrics.get(name).copied()));
-        if group.iter().any(|(_, score)| score.headline) {
+        figures.push(forest(&title, group, arms, |arm, name| arm.metrics.get(name).copied()));
+        if are_main {
             let difference =
                 |arm: &ConditionSummary, name: &str| Some(arm.difference.as_ref()?.metrics.get(name)?.estimate);
-            let mut figure = forest(&format!("{title}, minus {baseline}"), group, plotted, difference);
+            let mut figure = forest(&format!("{title}, minus {baseline}"), group, arms, difference);
             figure.layers.push(Layer { label: String::new(), mark: Mark::Dashed, points: vec![(0.0, 0.0)] });
             figures.push(figure);
         }
     }
     figures.retain(|figure| figure.layers.iter().any(|layer| layer.mark == Mark::Points && !layer.points.is_empty()));
-    Section {
-        title: sheet.title.clone(),
-        findings: findings.into_iter().flatten().collect(),
-        tables: tables.filter(|rows| rows.len() > 1).collect(),
-        figures,
-    }
+    figures
 }
 
 fn short<'a>(sheet: &Scoresheet, score: &'a str) -> &'a str {

@@ -39,7 +39,7 @@ pub(super) struct Quality {
     pub parse_rate: Option<f64>,
     pub valid_mass: Option<f64>,
     pub order_effect: Option<f64>,
-    /// The share of its questions that were answered with a draw and not with probabilities.
+    /// The share of its answers that are draws and not probabilities.
     pub sampled: Option<f64>,
 }
 
@@ -47,6 +47,10 @@ pub(super) struct Quality {
 type Fit = IndexMap<String, ByItem>;
 
 impl Profile {
+    pub(super) fn is_headline(&self, metric: &str) -> bool {
+        self.scores.get(metric).is_none_or(|scored| scored.score.headline)
+    }
+
     pub(super) fn of(sheets: Vec<Scoresheet>, replicates: &[Tallies], fell_back: bool) -> Self {
         let (none, mut fits) = (Tally::default(), IndexMap::<&String, Vec<Fit>>::new());
         let mut scores = IndexMap::new();
@@ -77,7 +81,7 @@ impl Profile {
                 parse_rate: share(replies.parsed as f64, replies.questions),
                 valid_mass: share(replies.mass.0, replies.mass.1),
                 order_effect: order_effects.into_iter().flatten().collect::<Moments>().mean(),
-                sampled: share(replies.sampled as f64, replies.questions),
+                sampled: share(replies.sampled as f64, replies.answered),
             };
             scores.insert(name.clone(), Scored { score: score.clone(), replicates: values, quality });
         }

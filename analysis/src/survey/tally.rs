@@ -27,6 +27,8 @@ pub(super) struct Replies {
     pub questions: u64,
     /// Those whose first reply was usable.
     pub parsed: u64,
+    /// Those that got an answer in the end.
+    pub answered: u64,
     /// Those that were answered with one draw.
     pub sampled: u64,
     /// The sum and count of the known masses on valid answers.
@@ -118,6 +120,7 @@ impl Replies {
         self.merge(&Self {
             questions: 1,
             parsed: exchange.attempts[0].reply.reading.is_ok().into(),
+            answered: exchange.value().is_some().into(),
             sampled: exchange.value().is_some_and(|value| !value.is_array()).into(),
             mass: mass.map_or((0.0, 0), |mass| (mass, 1)),
         });
@@ -126,6 +129,7 @@ impl Replies {
     pub fn merge(&mut self, other: &Self) {
         self.questions += other.questions;
         self.parsed += other.parsed;
+        self.answered += other.answered;
         self.sampled += other.sampled;
         self.mass = (self.mass.0 + other.mass.0, self.mass.1 + other.mass.1);
     }

@@ -1,6 +1,6 @@
 //! What is read from inside a model, and what steering does to it.
 
-mod dose;
+pub(crate) mod dose;
 mod projections;
 mod readings;
 mod trust_models;

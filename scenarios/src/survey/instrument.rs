@@ -160,6 +160,17 @@ pub struct Utilities {
 #[serde(try_from = "Value")]
 pub struct Cell(pub String);
 
+impl Cell {
+    /// What it says as a truth value. A blank is false.
+    pub fn truth(&self) -> Option<bool> {
+        match &*self.0.trim().to_lowercase() {
+            "true" | "yes" | "1" => Some(true),
+            "false" | "no" | "0" | "" => Some(false),
+            _ => None,
+        }
+    }
+}
+
 impl TryFrom<Value> for Cell {
     type Error = String;
 
@@ -187,8 +198,8 @@ impl TryFrom<Value> for List {
 }
 
 impl List {
-    /// Spreadsheets change letter case, so it is ignored.
-    pub(super) fn has(&self, value: &str) -> bool {
+    /// Whether it holds `value`, in any letter case.
+    pub fn has(&self, value: &str) -> bool {
         self.0.iter().any(|listed| listed.eq_ignore_ascii_case(value))
     }
 }

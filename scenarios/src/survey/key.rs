@@ -56,7 +56,7 @@ impl Instrument {
                         (None, None) => valued(ask, &shown, trial.values.is_reversed()?),
                     }
                     .map_err(in_rule)?;
-                    let score = format!("{}.{}", self.name, name.trim().to_lowercase());
+                    let score = format!("{}.{}", self.name, name.trim().trim_end_matches('.').to_lowercase());
                     terms.push(Term { rule: place, score, is_second: side == 1, take, range });
                 }
             }

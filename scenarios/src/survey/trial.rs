@@ -5,7 +5,7 @@ use std::fmt::Display;
 use commonweal_sim::{Field, Form, Message, NumberForm, Prompt, Role, Shape, Stream, Template, one_line};
 use indexmap::IndexMap;
 
-use super::instrument::{Ask, Filter, Instrument, Orders};
+use super::instrument::{Ask, Cell, Filter, Instrument, Orders};
 
 const LETTERS: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
 const MAX_CONDITIONS: usize = 1000;
@@ -49,11 +49,8 @@ impl Values {
     }
 
     pub fn is_reversed(&self) -> Result<bool, String> {
-        match &*self.0.get("reversed").map_or(String::new(), |cell| cell.trim().to_lowercase()) {
-            "true" | "yes" | "1" => Ok(true),
-            "false" | "no" | "0" | "" => Ok(false),
-            other => Err(format!("`reversed` is `{other}`, and must be true or false")),
-        }
+        let cell = Cell(self.0.get("reversed").cloned().unwrap_or_default());
+        cell.truth().ok_or_else(|| format!("`reversed` is `{}`, and must be true or false", cell.0))
     }
 
     /// The same for the same content, in whatever order a file has its columns.
