@@ -29,6 +29,8 @@ mod play;
 mod recording;
 mod records;
 mod run;
+#[cfg(feature = "local")]
+mod serve;
 mod stages;
 mod stock;
 mod study;

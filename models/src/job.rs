@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Adapter, Hook};
+use crate::{Adapter, Hook, Listener};
 
 /// One turn of a chat.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -20,6 +20,8 @@ pub enum Prompt {
     Chat(Vec<Message>),
     /// Tokenized as it stands, with the tokenizer's default special tokens.
     Raw(String),
+    /// The ids of tokens, with nothing added.
+    Tokens(Vec<u32>),
 }
 
 /// How a token or an option is drawn: temperature, then `top_k`, then `top_p`.
@@ -94,6 +96,18 @@ pub enum Segment {
     Score {
         /// Each is tokenized on its own.
         texts: Vec<String>,
+    },
+    /// Whatever the model writes, with no token ruled out, up to the end of its turn. It gives a [`Piece::Free`].
+    Stream {
+        /// Cuts the text after this many tokens, which may be 0.
+        max_tokens: usize,
+        /// Whether the prompt's tokens are scored and told first, for which none of it can come from the cache.
+        /// Only a job's first step can echo.
+        echo: bool,
+        /// How many of the likeliest tokens are told with each.
+        alternatives: usize,
+        /// Is told each token, and may end the text.
+        listener: Arc<dyn Listener>,
     },
 }
 

@@ -10,8 +10,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
+use super::OneOrMore;
 use super::steering::SteeringRecipe;
-use super::{OneOrMore, Versions};
 use crate::Lab;
 use crate::study::{Problem, strict};
 
@@ -98,7 +98,7 @@ impl Shelf {
         Ok(())
     }
 
-    pub fn load(self) -> Result<IndexMap<String, Versions>, Problem> {
+    pub fn load(self) -> Result<IndexMap<String, Vec<LocalBrain>>, Problem> {
         let (mut by_content, mut by_name) = (HashMap::<_, Arc<LocalModel>>::new(), HashMap::new());
         for (name, checkpoint) in self.checkpoints {
             let hash = checkpoint.content_hash().to_owned();
@@ -109,7 +109,7 @@ impl Shelf {
             by_content.insert(hash, model.clone());
             by_name.insert(name, model);
         }
-        let brain = |(model, settings): (String, _)| Arc::new(LocalBrain::new(by_name[&model].clone(), settings)) as _;
+        let brain = |(model, settings): (String, _)| LocalBrain::new(by_name[&model].clone(), settings);
         Ok(self.brains.into_iter().map(|(name, versions)| (name, versions.into_iter().map(brain).collect())).collect())
     }
 }

@@ -4,6 +4,8 @@
 mod api;
 #[cfg(feature = "local")]
 mod local;
+#[cfg(feature = "local")]
+pub(crate) mod served;
 #[cfg_attr(not(feature = "api"), path = "no_servers.rs")]
 mod servers;
 #[cfg(feature = "local")]
@@ -149,7 +151,9 @@ pub(crate) fn build(
         }
     }
     #[cfg(feature = "local")]
-    brains.extend(shelf.load()?);
+    for (name, versions) in shelf.load()? {
+        brains.insert(name, versions.into_iter().map(|brain| Arc::new(brain) as _).collect());
+    }
     Ok((brains, servers))
 }
 

@@ -13,6 +13,8 @@ mod probe;
 mod progress;
 mod read;
 mod run;
+#[cfg(feature = "local")]
+mod serve;
 mod studies;
 #[cfg(feature = "local")]
 mod train;
@@ -61,6 +63,8 @@ enum Command {
     #[cfg(feature = "local")]
     #[command(subcommand)]
     Probe(probe::Probe),
+    #[cfg(feature = "local")]
+    Serve(serve::Serve),
     Studies(studies::Studies),
     Instruments(instruments::Instruments),
     New(new::New),
@@ -91,6 +95,8 @@ pub(crate) fn main(lab: &Lab, arguments: impl IntoIterator<Item = OsString>) -> 
         Command::Probe(command) => command.execute(out),
         #[cfg(feature = "local")]
         Command::Train(command) => command.execute(out),
+        #[cfg(feature = "local")]
+        Command::Serve(command) => command.execute(lab, out),
         Command::Studies(command) => command.execute(lab, out),
         Command::Instruments(command) => command.execute(out),
         Command::New(command) => command.execute(out),

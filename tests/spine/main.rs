@@ -2,12 +2,15 @@
 
 mod authoring;
 mod command_line;
+mod corpus;
 mod forks;
 mod invariants;
 mod journal;
 #[cfg(feature = "local")]
 mod local;
 mod refusals;
+#[cfg(feature = "local")]
+mod serve;
 mod snapshots;
 mod support;
 mod trust;

@@ -5,8 +5,8 @@ mod program;
 
 use std::sync::Arc;
 
-use commonweal_models::steering::Steering;
-use commonweal_models::{Adapter, Checkpoint, Engine, Error, Job, Message, Prompt, Sampling};
+use commonweal_models::steering::{Attached, Steering};
+use commonweal_models::{Adapter, Checkpoint, Engine, Error, Job, Message, Prompt, Sampling, Segment};
 use commonweal_sim::{Brain, Failure, Request, Response, Value};
 use serde_json::{Map, json};
 
@@ -20,6 +20,16 @@ impl LocalModel {
     /// Loads the weights.
     pub fn load(checkpoint: Checkpoint) -> Result<Arc<Self>, Error> {
         Ok(Arc::new(Self { engine: Engine::start(&checkpoint)?, checkpoint }))
+    }
+
+    /// Its files.
+    pub fn checkpoint(&self) -> &Checkpoint {
+        &self.checkpoint
+    }
+
+    /// What runs its jobs.
+    pub fn engine(&self) -> &Engine {
+        &self.engine
     }
 }
 
@@ -60,6 +70,24 @@ impl LocalBrain {
     pub fn new(model: Arc<LocalModel>, settings: LocalSettings) -> Self {
         Self { model, settings }
     }
+
+    /// The model that it may share with other brains.
+    pub fn model(&self) -> &LocalModel {
+        &self.model
+    }
+
+    /// How it uses that model.
+    pub fn settings(&self) -> &LocalSettings {
+        &self.settings
+    }
+
+    /// A job with this brain's adapter, steering and sampling, and what its probes will read from that job.
+    pub fn job(&self, prompt: Prompt, program: Vec<Segment>, seed: u64) -> (Job, Attached) {
+        let LocalSettings { ref adapter, temperature, top_p, top_k, thinking, ref steering, .. } = self.settings;
+        let (attached, sampling) = (steering.attach(), Sampling { temperature, top_p, top_k, seed });
+        let (adapter, hooks) = (adapter.clone(), attached.hooks.clone());
+        (Job { prompt, thinking: Some(thinking), adapter, hooks, sampling, program }, attached)
+    }
 }
 
 impl Brain for LocalBrain {
@@ -78,8 +106,6 @@ impl Brain for LocalBrain {
     }
 
     fn ask(&self, request: &Request) -> Response {
-        let LocalSettings { ref adapter, temperature, top_p, top_k, thinking, ref steering, .. } = self.settings;
-        let attached = steering.attach();
         let (shown, shape) = (request.prompt(), request.shape().clone());
         let prompt = match shown.is_raw() {
             true => Prompt::Raw(shown.messages[0].content()),
@@ -87,14 +113,8 @@ impl Brain for LocalBrain {
                 shown.messages.iter().map(|m| Message { role: m.role.as_str().into(), content: m.content() }).collect(),
             ),
         };
-        let job = Job {
-            program: program::write(&shape, &prompt),
-            prompt,
-            thinking: Some(thinking),
-            adapter: adapter.clone(),
-            hooks: attached.hooks.clone(),
-            sampling: Sampling { temperature, top_p, top_k, seed: request.stream().bits() },
-        };
+        let program = program::write(&shape, &prompt);
+        let (job, attached) = self.job(prompt, program, request.stream().bits());
         request.defer(|responder| {
             self.model.engine.submit(job, move |completion| {
                 let completion = completion.map_err(|error| Failure(error.to_string()));

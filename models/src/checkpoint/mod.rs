@@ -108,13 +108,20 @@ impl Checkpoint {
     }
 
     /// The prompt's tokens, and whether they end inside a think block.
-    pub(crate) fn encode_prompt(&self, prompt: Prompt, thinking: Option<bool>) -> Result<(Vec<u32>, bool)> {
+    pub fn encode_prompt(&self, prompt: Prompt, thinking: Option<bool>) -> Result<(Vec<u32>, bool)> {
         let tokenizer = &self.tokenizer;
         match (prompt, &self.template) {
-            (Prompt::Raw(_), _) if thinking == Some(true) => {
+            (Prompt::Raw(_) | Prompt::Tokens(_), _) if thinking == Some(true) => {
                 Err(Error::job("`thinking` needs a chat, not a raw prompt"))
             }
             (Prompt::Raw(text), _) => Ok((tokenizer.encode_raw(&text)?, false)),
+            (Prompt::Tokens(tokens), _) => match tokens.iter().find(|&&token| token as usize >= self.config.vocabulary)
+            {
+                Some(token) => {
+                    Err(Error::job(format!("there is no token {token}; the model has {}", self.config.vocabulary)))
+                }
+                None => Ok((tokens, false)),
+            },
             (Prompt::Chat(_), None) => Err(Error::job("this model has no chat template, so it takes only raw prompts")),
             (Prompt::Chat(messages), Some(template)) => {
                 let shield =

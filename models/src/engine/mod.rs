@@ -8,6 +8,7 @@ mod prefix_cache;
 mod sample;
 mod scheduler;
 mod spell;
+mod stream;
 mod task;
 mod tree;
 

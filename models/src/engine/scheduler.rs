@@ -77,6 +77,7 @@ impl Scheduler {
     }
 
     pub fn step(&mut self) {
+        self.drop_abandoned();
         self.plan();
         if let Err(error) = contain("the decoder", || self.compute()) {
             self.active.iter_mut().for_each(|entry| entry.failure = Some(error.clone()));
@@ -98,6 +99,18 @@ impl Scheduler {
                 self.active.push(entry);
             }
         }
+    }
+
+    fn drop_abandoned(&mut self) {
+        let is_abandoned = |entry: &Entry| contain("a listener", || Ok(entry.task.is_abandoned())).unwrap_or(true);
+        let mut abandoned: Vec<_> = self.active.extract_if(.., |entry| is_abandoned(entry)).collect();
+        // The rest of a long queue is looked at when it gets this far.
+        for index in (0..self.waiting.len().min(LOOKAHEAD)).rev() {
+            if is_abandoned(&self.waiting[index]) {
+                abandoned.extend(self.waiting.remove(index));
+            }
+        }
+        self.ended.extend(abandoned.into_iter().map(|entry| (entry.reply, Err(Error::job("nobody waits for it")))));
     }
 
     fn prepare(&self, job: Job) -> Result<Task> {

@@ -10,6 +10,7 @@ use super::free::{Thinker, Writer};
 use super::pick::Picker;
 use super::sample::Sampler;
 use super::spell::{MAX_SPELLED_TOKENS, Speller};
+use super::stream::Streamer;
 use super::tree::Tree;
 use crate::decoder::{PAGE, Row};
 use crate::error::{Error, Result};
@@ -20,6 +21,7 @@ enum Step {
     Think(Thinker),
     Force(String, Vec<u32>),
     Write(Writer),
+    Stream(Streamer),
     Spell(Speller),
     Pick(Picker),
     /// With the node at which each text ends.
@@ -33,7 +35,7 @@ pub struct Task {
     pub hooks: Vec<Arc<dyn Hook>>,
     /// A hash of all that affects keys and values, apart from the base weights and the tokens.
     pub variant: blake3::Hash,
-    /// The positions that hooks must see.
+    /// The positions that hooks must see. Nothing from its start on is taken from the cache.
     pub watched: Range<usize>,
     /// Whether no hook needs a reply's last token.
     spares_last_token: bool,
@@ -83,6 +85,14 @@ impl Task {
         let watched = watched.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(usize::MAX..usize::MAX);
         let needs_last =
             |hook: &Arc<dyn Hook>| hook.must_see_last_token() && hook.must_see(prompt_len).end > prompt_len;
+        if steps.iter().skip(1).any(Step::echoes) {
+            return Err(Error::job("only a job's first step can echo the prompt"));
+        }
+        let watched = if steps.front().is_some_and(Step::echoes) {
+            0..if watched.is_empty() { 0 } else { watched.end }
+        } else {
+            watched
+        };
         let mut task = Self {
             context,
             prompt_len,
@@ -112,15 +122,21 @@ impl Task {
         }
     }
 
+    /// Whether it is to tell a listener who no longer waits.
+    pub fn is_abandoned(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Stream(streamer) if !streamer.listener.is_waiting()))
+    }
+
     /// Gives out at most `limit` rows, which from then on count as fed.
     pub fn plan(&mut self, limit: usize) -> Vec<Row> {
         let (fed, len) = (self.context.fed, self.context.len());
         self.context.fed = len.min(fed + limit);
+        let echoes = self.steps.front().is_some_and(Step::echoes);
         let row = |slot: usize| Row {
             token: self.context.tokens()[slot],
             trunk: slot + 1,
             branch: Vec::new(),
-            read: slot + 1 == len && !self.steps.is_empty(),
+            read: echoes || slot + 1 == len && !self.steps.is_empty(),
         };
         let mut rows: Vec<Row> = (fed..self.context.fed).map(row).collect();
         if let Some(tree) = self.steps.front_mut().and_then(Step::tree) {
@@ -150,6 +166,7 @@ impl Task {
             }
             Step::Force(..) => unreachable!("forced text needs no logits"),
             Step::Write(writer) => writer.read(logits, tokenizer, sampler, context)?,
+            Step::Stream(streamer) => streamer.read(logits, vocabulary, sampler, context)?,
             Step::Spell(speller) => speller.read(logits, vocabulary, sampler, context)?,
             Step::Pick(picker) => picker.finish(vocabulary, sampler, context)?,
             Step::Score(tree, ends) => {
@@ -189,6 +206,9 @@ impl Step {
         Ok(match segment {
             Segment::Force(text) => tokenizer.encode_continuation(&text).map(|tokens| Self::Force(text, tokens))?,
             Segment::Free { words, max_tokens, stops } => Self::Write(Writer::new(words, max_tokens, stops)?),
+            Segment::Stream { max_tokens, echo, alternatives, listener } => {
+                Self::Stream(Streamer::new(max_tokens, echo, alternatives, listener))
+            }
             Segment::Pick { options } => Self::Pick(Picker::new(options, tokenizer)?),
             Segment::Spell(language) => Self::Spell(Speller::new(language)),
             Segment::Score { texts } => {
@@ -198,6 +218,10 @@ impl Step {
                 Self::Score(tree, ends)
             }
         })
+    }
+
+    fn echoes(&self) -> bool {
+        matches!(self, Self::Stream(Streamer { echoed: Some(_), .. }))
     }
 
     fn tree(&mut self) -> Option<&mut Tree> {
@@ -211,6 +235,7 @@ impl Step {
     fn most_tokens(&self) -> usize {
         match self {
             Self::Think(Thinker { max_tokens, .. }) | Self::Write(Writer { max_tokens, .. }) => *max_tokens,
+            Self::Stream(streamer) => streamer.max_tokens,
             Self::Force(_, tokens) => tokens.len(),
             Self::Spell(_) => MAX_SPELLED_TOKENS,
             Self::Pick(picker) => picker.tree.depth,
