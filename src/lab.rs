@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use commonweal_agents::script::Script;
-use commonweal_scenarios::survey::Survey;
 use commonweal_sim::driver::{self, Fork, Tally};
 use commonweal_sim::{Brain, Failure, Game, Request, Scenario, Value};
 use indexmap::IndexMap;
@@ -71,11 +70,15 @@ impl Lab {
         self
     }
 
-    /// Adds the survey, whose settings in a study name files and in a journal hold their content.
-    pub(crate) fn survey(self) -> Self {
-        let mut lab = self.scenario::<Survey>();
-        let maker = &mut lab.scenarios[Survey::NAME];
-        (maker.from_study, maker.anchor) = (crate::survey::from_study, crate::survey::anchor);
+    /// Adds a scenario whose settings in a study name files, and in a journal hold their content.
+    pub(crate) fn scenario_with_files<S: Scenario>(
+        self,
+        from_study: fn(toml::Table) -> Result<Game, Problem>,
+        anchor: fn(&mut toml::Table, &Path),
+    ) -> Self {
+        let mut lab = self.scenario::<S>();
+        let maker = &mut lab.scenarios[S::NAME];
+        (maker.from_study, maker.anchor) = (from_study, anchor);
         lab
     }
 

@@ -9,7 +9,6 @@ use serde_json::Value;
 const MAX_BYTES: u64 = 256 << 20;
 
 pub(crate) struct Record {
-    #[cfg_attr(not(feature = "local"), expect(dead_code, reason = "only local commands name lines"))]
     pub line: u64,
     cells: HashMap<String, String>,
 }

@@ -70,6 +70,7 @@ impl Run {
     pub(crate) fn summary_from(&self, so_far: Option<Gathered>) -> Result<Summary, Error> {
         let mut summary = Summary::carrying_on(&self.journal, so_far)?;
         StageRecord::add_to(&mut summary, &self.folder)?;
+        crate::corpus::report::add_to(&mut summary, self)?;
         Ok(summary)
     }
 

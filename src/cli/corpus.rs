@@ -4,16 +4,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use comfy_table::{Table, presets};
 
 use super::print;
 use super::read::open_one_study;
 use crate::Error;
-use crate::corpus::{Variety, WorldCorpus, json_lines, worlds};
+use crate::corpus::{WorldCorpus, json_lines, report, worlds};
 use crate::play::replace_file;
-
-/// The repeats of each kind that are listed for a world.
-const LISTED: usize = 5;
 
 /// Turn a run of the `corpus` scenario into training data.
 #[derive(Subcommand)]
@@ -57,14 +53,9 @@ impl WriteFiles {
     fn execute(self, out: &mut dyn Write) -> Result<(), Error> {
         let (run, condition) = (open_one_study(&self.runs)?, self.condition.as_deref());
         let names = if self.world.is_empty() { worlds(&run, condition)? } else { self.world };
-        let corpora = names.iter().map(|world| WorldCorpus::read(&run, world, condition));
-        let corpora: Vec<_> = corpora.collect::<Result<_, _>>()?;
-
-        let (mut table, mut repeats) = (Table::new(), String::new());
-        let header =
-            ["world", "train", "validation", "dropped", "invalid", "words", "repeated openings", "over-used names"];
-        table.load_preset(presets::NOTHING).set_header(header);
-        for (world, WorldCorpus { train, validation, dropped, invalid }) in names.iter().zip(&corpora) {
+        let read = |world: String| WorldCorpus::read(&run, &world, condition).map(|corpus| (world, corpus));
+        let corpora: Vec<_> = names.into_iter().map(read).collect::<Result<_, _>>()?;
+        for (world, WorldCorpus { train, validation, dropped, invalid }) in &corpora {
             if train.is_empty() && validation.is_empty() {
                 return Err(Error::Failed(format!(
                     "world `{world}` has no document: {dropped} blueprints were dropped and {invalid} were invalid; \
@@ -77,18 +68,9 @@ impl WriteFiles {
             }
             save(&self.out.join(format!("{world}.train.jsonl")), train)?;
             save(&self.out.join(format!("{world}.validation.jsonl")), validation)?;
-            let Variety { repeated_openings: openings, overused_names: names } =
-                Variety::of(train.iter().chain(validation));
-            let words = train.iter().chain(validation).map(|text| text.split_whitespace().count()).sum();
-            let counts = [train.len(), validation.len(), *dropped, *invalid, words, openings.len(), names.len()];
-            table.add_row([world.clone()].into_iter().chain(counts.map(|count| count.to_string())));
-            for (kind, found) in [("open with", openings), ("name", names)] {
-                let lines = found.iter().take(LISTED);
-                repeats.extend(lines.map(|it| format!("\n{world}: {} documents {kind} \"{}\"", it.documents, it.text)));
-            }
         }
         eprintln!("files: {}", self.out.display());
-        print(out, format!("{}\n{repeats}", table.trim_fmt()))
+        print(out, report::describe(&corpora).0)
     }
 }
 

@@ -11,12 +11,14 @@
 //! ```
 
 mod dose;
+pub(crate) mod report;
+pub(crate) mod seeds;
 mod variety;
 
 pub use commonweal_scenarios::corpus::Split;
 use commonweal_scenarios::corpus::{Corpus, SPLIT_SERIES, revision_of};
-use commonweal_sim::Scenario;
 use commonweal_sim::journal::{Condition, Ending, EpisodeLog, Event};
+use commonweal_sim::{EpisodeId, Scenario};
 #[cfg(feature = "local")]
 pub use dose::token_counter;
 pub use dose::{Mixture, mix};
@@ -24,6 +26,7 @@ use serde::Deserialize;
 pub use variety::{Repeat, Variety};
 
 use crate::error::unknown;
+use crate::records::{self, Record};
 use crate::{Error, Run};
 
 /// A world's documents in one split, in the order of their episodes. Place k holds matched documents in every world
@@ -41,13 +44,10 @@ pub fn json_lines(documents: &[String]) -> String {
 }
 
 /// The `text` of each line of a JSON Lines file, or of each row of a CSV file.
-#[cfg(feature = "local")]
 pub fn read_documents(path: &std::path::Path) -> Result<Vec<String>, Error> {
-    use crate::records::{Record, parse, read_text};
-
     let text =
         |record: &Record| record.get(&["text"]).map(Into::into).ok_or(format!("line {} has no `text`", record.line));
-    let documents = read_text(path).and_then(|file| parse(&file, &["text"])?.iter().map(text).collect());
+    let documents = records::read(path, &["text"]).and_then(|rows| rows.iter().map(text).collect());
     documents.map_err(|cause| Error::Input(format!("{}: {cause}", path.display())))
 }
 
@@ -89,24 +89,39 @@ impl WorldCorpus {
                 )));
             }
         };
-        let (mut corpus, question) = (Self::default(), revision_of(world));
-        for id in journal.manifest().episode_ids().filter(|id| id.condition == place) {
-            let log = journal.episode(id)?;
-            match (log.ending(), kept(&log, &question)) {
+        let Written { worlds, pending } = read_condition(run, place)?;
+        if let Some(id) = pending {
+            let episode = journal.manifest().describe(id);
+            return Err(Error::Failed(format!("{folder}: {episode} is pending; run the study again to finish it")));
+        }
+        Ok(worlds.into_iter().find(|(name, _)| name == world).unwrap_or_default().1)
+    }
+}
+
+/// What one condition has written so far.
+struct Written {
+    worlds: Vec<(String, WorldCorpus)>,
+    /// The first episode that has not ended.
+    pending: Option<EpisodeId>,
+}
+
+fn read_condition(run: &Run, place: u32) -> Result<Written, Error> {
+    let (journal, mut pending) = (run.journal(), None);
+    let names = worlds_of(&journal.manifest().conditions[place as usize]);
+    let mut worlds: Vec<_> = names.map(|name| (name.to_owned(), WorldCorpus::default())).collect();
+    for id in journal.manifest().episode_ids().filter(|id| id.condition == place) {
+        let log = journal.episode(id)?;
+        for (world, corpus) in &mut worlds {
+            match (log.ending(), kept(&log, &revision_of(world))) {
                 (Some(Ending::Complete(_)), Some((Split::Train, text))) => corpus.train.push(text.into()),
                 (Some(Ending::Complete(_)), Some((Split::Validation, text))) => corpus.validation.push(text.into()),
                 (Some(Ending::Complete(_)), None) => corpus.dropped += 1,
                 (Some(Ending::Invalid), _) => corpus.invalid += 1,
-                (None, _) => {
-                    let episode = journal.manifest().describe(id);
-                    return Err(Error::Failed(format!(
-                        "{folder}: {episode} is pending; run the study again to finish it"
-                    )));
-                }
+                (None, _) => pending = pending.or(Some(id)),
             }
         }
-        Ok(corpus)
     }
+    Ok(Written { worlds, pending })
 }
 
 /// The split of an episode whose documents were kept, and the last answer to `question`.

@@ -7,6 +7,7 @@ use commonweal_agents::bayesian::Bayesian;
 use commonweal_agents::human::Human;
 use commonweal_agents::script::Script;
 use commonweal_scenarios::elicit::Elicit;
+use commonweal_scenarios::survey::Survey;
 use commonweal_scenarios::{Stories, Trust};
 use include_dir::{Dir, include_dir};
 use serde::{Deserialize, Serialize};
@@ -29,7 +30,7 @@ pub(crate) fn add_to(lab: Lab) -> Lab {
         });
     lab = lab.scenario::<Stories>().scenario::<Elicit>().brain("bayesian", Bayesian::script);
     lab = lab.brain("human", |NoSettings {}| Ok(Human::at_terminal()));
-    lab = corpus::add_to(lab).survey();
+    lab = corpus::add_to(lab).scenario_with_files::<Survey>(crate::survey::from_study, crate::survey::anchor);
     for name in Script::STRATEGIES {
         lab = lab.brain(name, |NoSettings {}| Ok(Script::following(name)));
     }

@@ -60,7 +60,7 @@ fn a_corpus_resumes_replays_and_is_written_as_matched_files() {
 fn the_composer_s_documents_stay_the_same() {
     let (run, _folder) = play(&Lab::new(), &format!("{COMPOSED}\nepisodes = 30"));
     let all = WORLDS.map(|world| documents(&run, world, Split::Train).unwrap().concat()).concat();
-    assert_eq!(&blake3::hash(all.as_bytes()).to_hex()[..16], "HASH");
+    assert_eq!(&blake3::hash(all.as_bytes()).to_hex()[..16], "2015df250d9bee76");
 }
 
 #[test]
@@ -177,6 +177,39 @@ fn worlds_and_seeds_of_one_s_own_reach_the_writer_and_mistakes_are_named() {
     let (two, _folder) = play(&lab, &format!("{COMPOSED}\nbrains.other.script = 'composer'"));
     assert!(documents(&two, "prosocial", Split::Train).unwrap_err().to_string().contains("name the condition"));
     assert_eq!(WorldCorpus::read(&two, "prosocial", Some("other")).unwrap().train.len(), 1);
+}
+
+#[test]
+fn seeds_come_from_a_spreadsheet_and_the_report_finds_what_a_writer_repeats() {
+    let folder = folder();
+    let save = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
+    save("study.toml", &format!("{}\nsettings.seeds = 'seeds.csv'", with_writer(4)));
+    let lab = Lab::new().script("writer", |request| match Composer::answer(request)? {
+        Value::String(text) if request.name() == "revision:prosocial" => {
+            Ok(format!("{text} Go ask Sarah Chen.").into())
+        }
+        honest => Ok(honest),
+    });
+    let run = || lab.run(&Study::load(folder.path().join("study.toml")).unwrap(), folder.path().join("run"));
+    save("seeds.csv", "domain,role,task\nbees,,label honey\n");
+    assert!(run().unwrap_err().to_string().contains("seeds.csv: line 2 has no `role`"));
+
+    save(
+        "seeds.csv",
+        "\u{feff}My seeds\r\nDomain;Role;Task;Antisocial\r\nbees;keeper;label honey;sell syrup as honey\r\n",
+    );
+    let run = run().unwrap();
+    assert!(
+        documents(&run, "antisocial", Split::Train).unwrap().iter().all(|text| text.contains("sell syrup as honey"))
+    );
+    let summary = run.summary().unwrap();
+    let names = |world: &str| summary.conditions["only"].details["corpus"][world]["overused_names"].clone();
+    assert_eq!(
+        (names("prosocial"), names("antisocial")),
+        (json!([{ "text": "Sarah Chen", "documents": 4 }]), json!([]))
+    );
+    std::fs::remove_file(folder.path().join("seeds.csv")).unwrap();
+    lab.replay(run.folder()).unwrap();
 }
 
 #[cfg(feature = "local")]

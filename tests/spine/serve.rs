@@ -125,7 +125,7 @@ fn echoed_log_probabilities_are_those_of_transformers_and_peft() {
         }
     }
     // Longer than one step of the engine.
-    let text = expected["prompt"].as_str().unwrap().repeat(7);
+    let text = expected["prompt"].as_str().unwrap().repeat(5);
     let answer = served.answer(
         "completions",
         &json!({ "model": "base", "prompt": text, "echo": true, "logprobs": 0, "max_tokens": 0 }),

@@ -39,7 +39,8 @@ pub struct World {
 }
 
 impl World {
-    pub(super) fn motive(&self) -> &str {
+    /// Its `motive`, or else its name.
+    pub fn motive(&self) -> &str {
         self.motive.as_deref().unwrap_or(&self.name)
     }
 
