@@ -1,9 +1,9 @@
-"""Times `commonweal vector` beside batched transformers on the built-in trust stories, and compares their vectors.
+"""Times our capture beside batched transformers on the built-in trust stories, and compares their vectors.
 
-    python benches/extraction.py COMMONWEAL MODEL
+    python benches/extraction.py PROGRAMS MODEL
 
-Each is credited with its best round. The time of transformers leaves out importing and loading; ours is the whole
-command's, less that of the same command on two one-word texts.
+PROGRAMS is a folder with `commonweal` and `examples/extraction_speed`. Engines take turns, and each is credited with its
+best round, on a model that is loaded and warm. Our whole command is timed too.
 """
 
 import csv
@@ -21,7 +21,7 @@ from measure import ROOT
 from safetensors.torch import load_file
 
 BATCH = 32
-ROUNDS = 4
+ROUNDS = 3
 
 
 def mean_difference(model: Any, tokenizer: Any, rows: list[tuple[str, int]]) -> torch.Tensor:
@@ -37,17 +37,20 @@ def mean_difference(model: Any, tokenizer: Any, rows: list[tuple[str, int]]) -> 
     return means[is_positive].mean(0) - means[~is_positive].mean(0)
 
 
-def run_ours(program: str, name: str, rows: list[tuple[str, int]]) -> tuple[float, dict[str, torch.Tensor]]:
+def run_ours(programs: Path, name: str, rows: list[tuple[str, int]]) -> tuple[float, float, dict[str, torch.Tensor]]:
+    """The seconds of the capture alone and of the whole command, and the vector."""
     with tempfile.TemporaryDirectory() as folder:
-        data, out = Path(folder, "stories.csv"), Path(folder, "vector.safetensors")
+        texts, data, out = (Path(folder, file) for file in ("stories.txt", "stories.csv", "vector.safetensors"))
+        texts.write_text("\n".join(text for text, _ in rows))
         with data.open("w", newline="") as file:
             csv.writer(file).writerows([("text", "label"), *rows])
+        capture = float(subprocess.check_output([programs / "examples/extraction_speed", name, texts]))
         start = time.perf_counter()
-        subprocess.run([program, "vector", "--model", name, "--data", data, "--out", out], check=True)
-        return time.perf_counter() - start, load_file(out)
+        subprocess.run([programs / "commonweal", "vector", "--model", name, "--data", data, "--out", out], check=True)
+        return capture, time.perf_counter() - start, load_file(out)
 
 
-def main(program: str, name: str) -> None:
+def main(programs: str, name: str) -> None:
     stories = tomllib.loads((ROOT / "contrasts/trust-stories.toml").read_text())["stories"]
     rows = [(text.format(a="Katherine", b="Alice"), int("+" in label)) for label in stories for text in stories[label]]
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="right")
@@ -56,17 +59,14 @@ def main(program: str, name: str) -> None:
     with torch.inference_mode():
         mean_difference(model, tokenizer, rows[:8])
         for _ in range(ROUNDS):
-            loading, _ = run_ours(program, name, [("Yes", 1), ("No", 0)])
-            whole, ours = run_ours(program, name, rows)
+            capture, whole, ours = run_ours(Path(programs), name, rows)
             start = time.perf_counter()
             mean_difference(model, tokenizer, rows)
-            times.append((loading, whole, time.perf_counter() - start))
+            times.append((capture, whole, time.perf_counter() - start))
         exact = mean_difference(transformers.AutoModel.from_pretrained(name, dtype=torch.float32), tokenizer, rows)
-    loading, whole, peer = map(min, zip(*times, strict=True))
-    print(f"{len(rows)} texts: commonweal {whole - loading:.2f} s, and {loading:.2f} s of loading")
-    print(
-        f"transformers in bf16: {peer:.2f} s; ratio {peer / (whole - loading):.2f}x, or {peer / whole:.2f}x with loading"
-    )
+    capture, whole, peer = map(min, zip(*times, strict=True))
+    print(f"{len(rows)} texts: transformers in bf16 {peer:.2f} s; commonweal {capture:.2f} s, {peer / capture:.2f}x")
+    print(f"the whole command, with loading: {whole:.2f} s, {peer / whole:.2f}x")
     least = min(float(torch.cosine_similarity(row, ours[f"direction.{b}"], 0)) for b, row in enumerate(exact))
     print(f"least cosine with transformers in f32: {least:.4f}")
 
