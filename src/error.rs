@@ -70,7 +70,15 @@ pub(crate) fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item 
     let known: Vec<_> = known.into_iter().collect();
     let likeness = |other: &&&str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
     match known.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(nearest) => format!("unknown {kind} `{name}`; the nearest is `{nearest}` (known: {})", known.join(", ")),
+        Some(nearest) => format!("unknown {kind} `{name}`; the nearest is `{nearest}` (known: {})", listed(&known)),
         None => format!("unknown {kind} `{name}`; there are none here"),
+    }
+}
+
+/// Names for a message, of which a long list gives only the first and the last.
+pub(crate) fn listed(names: &[impl std::borrow::Borrow<str>]) -> String {
+    match names.len() {
+        ..=40 => names.join(", "),
+        count => format!("{}, ..., {}", names[..10].join(", "), names[count - 1].borrow()),
     }
 }

@@ -4,6 +4,7 @@ use commonweal_sim::Game;
 use commonweal_sim::driver::Arm;
 use toml::{Table, Value};
 
+use super::seating::Seating;
 use super::swap::swap;
 use super::sweep::{self, Axis, Point, Target};
 use super::{ConditionLayout, Layout, MAX_FILE_BYTES, Problem, Study};
@@ -17,8 +18,7 @@ const MAX_CONDITIONS: usize = 10_000;
 /// A condition as the study gives it.
 struct Listed {
     name: String,
-    /// Absent if the study lists no conditions, and the brain of this name holds every seat.
-    seats: Option<Vec<String>>,
+    seats: Seating,
     settings: Table,
     swept: Table,
 }
@@ -87,8 +87,7 @@ impl Study {
 
     /// The brains that are named for a seat of `condition` in one cell of the grid.
     fn seated<'a>(&'a self, condition: &'a Listed, cell: &'a [Point]) -> impl Iterator<Item = &'a str> {
-        let listed = condition.seats.as_deref().unwrap_or(std::slice::from_ref(&condition.name));
-        listed.iter().map(String::as_str).chain(self.swaps_at(cell).map(|(_, brain, _)| brain))
+        condition.seats.brains().map(String::as_str).chain(self.swaps_at(cell).map(|(_, brain, _)| brain))
     }
 
     /// Each seat that gets another brain, that brain, and whether it is the sweep that says so.
@@ -124,12 +123,15 @@ fn take_conditions(layout: &mut Layout) -> Result<Vec<Listed>, Problem> {
         return Err(Problem::at(&[], "a study needs a [brains.NAME] table with `model`, `api` or `script`"));
     }
     if layout.conditions.is_empty() {
-        let alone =
-            |name: &String| Listed { name: name.clone(), seats: None, settings: Table::new(), swept: Table::new() };
+        let alone = |name: &String| Listed {
+            name: name.clone(),
+            seats: Seating::all(name),
+            settings: Table::new(),
+            swept: Table::new(),
+        };
         return Ok(layout.brains.keys().map(alone).collect());
     }
-    let listed =
-        |(name, ConditionLayout { seats, settings, swept })| Listed { name, seats: Some(seats), settings, swept };
+    let listed = |(name, ConditionLayout { seats, settings, swept })| Listed { name, seats, settings, swept };
     Ok(layout.conditions.drain(..).map(listed).collect())
 }
 
@@ -166,8 +168,8 @@ impl Expansion<'_> {
         if !points.is_empty() {
             self.count(arm.game.settings().to_string().len()).map_err(refuse)?;
         }
-        match self.layout.conditions.insert(name.clone(), ConditionLayout { seats: arm.seats.clone(), settings, swept })
-        {
+        let seats = Seating::InOrder(arm.seats.clone());
+        match self.layout.conditions.insert(name.clone(), ConditionLayout { seats, settings, swept }) {
             Some(_) => Err(refuse(Problem::at(&["sweep"], format!("two conditions would be named `{name}`")))),
             None => Ok(arm),
         }
@@ -191,16 +193,12 @@ impl Expansion<'_> {
     }
 
     fn seats(&self, Listed { name, seats, .. }: &Listed, game: &Game) -> Result<Vec<String>, Problem> {
-        let (wanted, Layout { scenario, brains, .. }) = (&game.outline().seats, &*self.layout);
-        let Some(seats) = seats else { return Ok(vec![name.clone(); wanted.len()]) };
-        let refuse = |cause| Err(Problem::at(&["conditions", name, "seats"], cause));
-        if seats.len() != wanted.len() {
-            let names = wanted.join(", ");
-            return refuse(format!("{scenario} has {} seats ({names}), and this lists {}", wanted.len(), seats.len()));
-        }
-        match seats.iter().find(|brain| !brains.contains_key(*brain)) {
-            Some(brain) => refuse(unknown("brain", brain, brains.keys().map(String::as_str))),
-            None => Ok(seats.clone()),
+        let Layout { scenario, brains, .. } = &*self.layout;
+        let refuse = |cause| Problem::at(&["conditions", name, "seats"], cause);
+        let filled = seats.fill(scenario, &game.outline().seats).map_err(refuse)?;
+        match seats.brains().find(|brain| !brains.contains_key(*brain)) {
+            Some(brain) => Err(refuse(unknown("brain", brain, brains.keys().map(String::as_str)))),
+            None => Ok(filled),
         }
     }
 

@@ -4,6 +4,7 @@ mod adapters;
 mod conditions;
 mod prepare;
 mod problem;
+mod seating;
 mod stages;
 mod swap;
 mod sweep;
@@ -74,7 +75,7 @@ struct Layout {
 
 #[derive(Serialize, Deserialize)]
 struct ConditionLayout {
-    seats: Vec<String>,
+    seats: seating::Seating,
     #[serde(default, skip_serializing_if = "Table::is_empty")]
     settings: Table,
     /// In a resolved study, the values that a sweep gave it. They label it, and set nothing.

@@ -6,14 +6,13 @@ use commonweal_sim::driver::Arm;
 use indexmap::IndexMap;
 use toml::{Table, Value};
 
+use super::seating::place_of;
 use crate::brains::is_local;
 use crate::error::unknown;
 
 /// Puts `brain` in `seat` of `arm`. An adapter's folder becomes a new brain: the seat's own, with that adapter.
 pub(super) fn swap(arm: &mut Arm, brains: &mut IndexMap<String, Table>, seat: &str, brain: &str) -> Result<(), String> {
-    let seats = &arm.game.outline().seats;
-    let place = seats.iter().position(|name| name.to_lowercase() == seat.to_lowercase());
-    let place = place.ok_or_else(|| unknown("seat", seat, seats.iter().map(String::as_str)))?;
+    let place = place_of(seat, &arm.game.outline().seats)?;
     let is_named = brains.contains_key(brain);
     if !is_named && !Path::new(brain).is_dir() {
         let cause = unknown("brain", brain, brains.keys().map(String::as_str));
