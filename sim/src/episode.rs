@@ -1,6 +1,7 @@
 //! One lake or dyad, as a step of its scenario sees it.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use bevy_ecs::component::Mutable;
 use bevy_ecs::prelude::*;
@@ -63,6 +64,8 @@ pub(crate) struct State {
     seats: Vec<Entity>,
     present: Vec<bool>,
     utterances: Vec<Entity>,
+    /// For each seat, the stretches of `utterances` that it heard, so that it never looks through others' whispers.
+    heard: Vec<Vec<Range<usize>>>,
     /// Uses this round of each question name for each seat, and of each stream name.
     uses: HashMap<(Option<Seat>, Name), u32>,
     /// The sum and count for each metric of the outline.
@@ -87,6 +90,7 @@ impl State {
             seats: outline.seats.iter().map(seat).collect(),
             present: vec![true; outline.seats.len()],
             utterances: Vec::new(),
+            heard: vec![Vec::new(); outline.seats.len()],
             uses: HashMap::default(),
             measured: vec![(0.0, 0); outline.metrics.len()],
             outcome: (0, false),
@@ -240,8 +244,8 @@ impl Episode<'_> {
 
     /// All that `seat` has said or heard, oldest first.
     pub fn heard(&self, seat: Seat) -> impl DoubleEndedIterator<Item = &Utterance> {
-        let utterances = self.state.utterances.iter().filter_map(|entity| self.world.get::<Utterance>(*entity));
-        utterances.filter(move |said| said.audience.as_ref().is_none_or(|audience| audience.contains(&seat)))
+        let entities = self.state.heard[seat.0].iter().flat_map(|stretch| &self.state.utterances[stretch.clone()]);
+        entities.filter_map(|entity| self.world.get::<Utterance>(*entity))
     }
 
     /// What `seat` has said or heard this round, oldest first.
@@ -267,6 +271,15 @@ impl Episode<'_> {
             self.fault(format!("{} speaks after leaving", self.name(seat)));
         }
         self.event(Event::Said { by: speaker.clone(), to: audience.clone(), text: text.clone() });
+        let place = self.state.utterances.len();
+        let hear = |stretches: &mut Vec<Range<usize>>| match stretches.last_mut() {
+            Some(last) if last.end == place => last.end += 1,
+            _ => stretches.push(place..place + 1),
+        };
+        match &audience {
+            Some(seats) => seats.iter().for_each(|seat| hear(&mut self.state.heard[seat.0])),
+            None => self.state.heard.iter_mut().for_each(hear),
+        }
         let utterance = Utterance { round: self.round(), speaker, audience, text };
         self.state.utterances.push(self.world.spawn(utterance).id());
     }
