@@ -22,6 +22,7 @@ mod cli;
 pub mod corpus;
 mod error;
 mod estimate;
+mod files;
 mod import;
 mod judge;
 mod lab;

@@ -1,6 +1,5 @@
 //! Playing an experiment under watch: servers are tried first, and an interruption waits for what is paid for.
 
-use std::fs;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -90,17 +89,4 @@ pub(crate) fn play(
         tally.failures.insert(0, INTERRUPTED.into());
     }
     Ok(tally)
-}
-
-/// Writes a file of a run whole or not at all.
-pub(crate) fn replace_file(path: &Path, text: &str) -> Result<(), JournalError> {
-    let partial = path.with_extension(format!("partial-{}", std::process::id()));
-    // A resume on a full disk gets further if it does not need to write what is there already.
-    if fs::read(path).is_ok_and(|held| held == text.as_bytes()) {
-        return Ok(());
-    }
-    fs::write(&partial, text).and_then(|()| fs::rename(&partial, path)).map_err(|cause| {
-        let _ = fs::remove_file(&partial);
-        JournalError::Io { path: path.into(), cause }
-    })
 }

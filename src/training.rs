@@ -6,6 +6,7 @@ use std::path::Path;
 use clap::{Args, ValueEnum};
 use commonweal_analysis::save_figure;
 use commonweal_analysis::section::{Figure, Layer, Mark};
+use commonweal_analysis::stats::quantile;
 use commonweal_models::Checkpoint;
 use commonweal_models::train::{History, Recipe, Training};
 use serde::{Deserialize, Serialize};
@@ -115,18 +116,13 @@ pub(crate) fn train(
 pub(crate) fn describe(History { steps, tokens, losses, validation, .. }: &History) -> String {
     // One step's loss is noisy, and the last may hold only a few tokens.
     let ends = steps.div_ceil(3).min(15);
-    let (first, last) = (median(&losses[..ends]), median(&losses[steps - ends..]));
+    let [first, last] =
+        [&losses[..ends], &losses[steps - ends..]].map(|losses| quantile(losses.to_vec(), 0.5).unwrap_or(f64::NAN));
     let mut text = format!("{steps} steps, {tokens} tokens, loss {first:.3} to {last:.3}");
     if let [(_, first), .., (_, last)] = validation[..] {
         text += &format!(", validation loss {first:.3} to {last:.3}");
     }
     text
-}
-
-fn median(values: &[f64]) -> f64 {
-    let mut sorted = values.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    sorted[sorted.len() / 2].midpoint(sorted[(sorted.len() - 1) / 2])
 }
 
 fn loss_plot(history: &History) -> Figure {

@@ -35,4 +35,9 @@ fn slips_are_asked_again_and_leaving_keeps_the_game_for_later() {
     let transcript = run.transcript().unwrap();
     assert!(transcript.contains("catch = John 12,") && transcript.contains("John: Sorry, I took 12."), "{transcript}");
     assert_eq!(run.summary().unwrap().brains["me"].reask_rate, 0.0);
+
+    std::fs::write(folder.path().join("s.toml"), format!("episodes = 3\n{STUDY}")).unwrap();
+    let (_, screen) = play("10\nHello.\nNobody\n");
+    assert_eq!(screen.matches("episode 2, round 1").count(), 2, "{screen}");
+    assert!(screen.rfind("episode 2, round 1") < screen.find("episode 3, round 1"), "{screen}");
 }

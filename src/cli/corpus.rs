@@ -9,7 +9,7 @@ use super::print;
 use super::read::open_one_study;
 use crate::Error;
 use crate::corpus::{WorldCorpus, json_lines, report, worlds};
-use crate::play::replace_file;
+use crate::files::replace_file;
 
 /// Turn a run of the `corpus` scenario into training data.
 #[derive(Subcommand)]
@@ -105,8 +105,7 @@ impl Mix {
     fn execute(self, out: &mut dyn Write) -> Result<(), Error> {
         use crate::corpus::{mix, read_documents, token_counter};
 
-        let is_out =
-            |input: &&PathBuf| self.out.canonicalize().is_ok_and(|out| input.canonicalize().is_ok_and(|it| it == out));
+        let is_out = |input: &&PathBuf| crate::files::is_same_file(input, &self.out);
         if let Some(input) = [&self.documents, &self.background].into_iter().find(is_out) {
             return Err(Error::Input(format!("--out would overwrite {}", input.display())));
         }

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::print;
 use super::progress::Progress;
+use crate::files::is_same_file;
 use crate::vectors::{Method, Reader, Recipe, Screen, Texts, refuse};
 use crate::{Error, Judge, Lab, Study};
 
@@ -95,11 +96,7 @@ impl MakeVector {
         {
             return Err(refuse(format!("--out {} must be a file in a folder that exists", self.out.display())));
         }
-        if self
-            .data
-            .iter()
-            .any(|data| data.canonicalize().is_ok_and(|data| self.out.canonicalize().is_ok_and(|out| out == data)))
-        {
+        if self.data.iter().any(|data| is_same_file(data, &self.out)) {
             return Err(refuse("--out would overwrite the data"));
         }
         let mut texts = Texts::read(&self.data)?;

@@ -13,7 +13,7 @@ use toml::Value;
 use super::Outputs;
 use crate::corpus::{Split, documents, json_lines, mix, read_documents, token_counter};
 use crate::error::unknown;
-use crate::play::replace_file;
+use crate::files::{is_same_file, replace_file};
 use crate::study::{Problem, strict};
 use crate::{Error, Run};
 
@@ -59,6 +59,7 @@ impl Data {
         Ok(Self(match value {
             Value::String(name) if folder.join(&name).is_file() => Kind::File(folder.join(name)),
             Value::String(name) => return Err(no_file(&folder.join(name)).into()),
+            Value::Array(values) if values.is_empty() => return Err(Problem::at(&[], "the list is empty")),
             Value::Array(values) => Kind::Stages(values.into_iter().map(source).collect::<Result<_, _>>()?, split),
             value => Kind::Stages(vec![source(value)?], split),
         }))
@@ -66,6 +67,19 @@ impl Data {
 
     pub fn reads(&self, stage: &str) -> bool {
         matches!(&self.0, Kind::Stages(sources, _) if sources.iter().any(|source| source.stage == stage))
+    }
+
+    /// Whether some text would be in both. Only a corpus holds a part of itself out.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Kind::File(ours), Kind::File(theirs)) => is_same_file(ours, theirs),
+            (Kind::File(file), Kind::Stages(sources, _)) | (Kind::Stages(sources, _), Kind::File(file)) => {
+                sources.iter().flat_map(|source| &source.background).any(|background| is_same_file(file, background))
+            }
+            (Kind::Stages(ours, _), Kind::Stages(theirs, _)) => {
+                ours.iter().any(|source| theirs.iter().any(|other| source.overlaps(other)))
+            }
+        }
     }
 
     /// What comes from stages is written under `root`, where it can be looked at.
@@ -92,7 +106,7 @@ impl Data {
 
 impl Source {
     fn check(&self) -> Result<(), Problem> {
-        if self.world.is_some() == self.questions.is_some() {
+        if self.world.is_some() == self.questions.is_some() || self.questions.as_ref().is_some_and(Vec::is_empty) {
             return Err(Problem::at(&[], "it needs either a corpus's `world`, or the `questions` to learn from"));
         }
         match (self.dose, &self.background, &self.world) {
@@ -102,6 +116,13 @@ impl Source {
             (Some(_), Some(file), Some(_)) => Err(Problem::at(&["background"], no_file(file))),
             _ => Err(Problem::at(&[], "`dose`, `background` and `world` go together")),
         }
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        let is_asked = |name| other.questions.iter().flatten().any(|other| other == name);
+        let backgrounds = self.background.as_ref().zip(other.background.as_ref());
+        (self.stage == other.stage && self.questions.iter().flatten().any(is_asked))
+            || backgrounds.is_some_and(|(ours, theirs)| is_same_file(ours, theirs))
     }
 
     fn json_lines(&self, run: &Run, split: Split, base: &Checkpoint) -> Result<String, Error> {

@@ -9,7 +9,7 @@ use commonweal_sim::journal::{FILE_NAME, Journal, JournalError};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::play::replace_file;
+use crate::files::replace_file;
 
 const FILE: &str = "stages.json";
 

@@ -85,7 +85,12 @@ impl TrainStage {
         let read =
             |key, value, split| Data::read(value, split, folder, planned).map_err(|problem| problem.under(&[key]));
         let validation = validation.map(|value| read("validation", value, Split::Validation)).transpose()?;
-        Ok(Self { data: read("data", data, Split::Train)?, validation, from, model, seeds, recipe })
+        let data = read("data", data, Split::Train)?;
+        if validation.as_ref().is_some_and(|held_out| held_out.overlaps(&data)) {
+            let cause = "it is not held out: `data` has the same file, background or replies";
+            return Err(Problem::at(&["validation"], cause));
+        }
+        Ok(Self { data, validation, from, model, seeds, recipe })
     }
 
     /// What it will give, with made-up names for the adapters.

@@ -10,7 +10,8 @@ use toml::Table;
 use super::{Layout, MAX_FILE_BYTES, Problem, Study, strict};
 use crate::brains::{self, Recipe, Servers};
 use crate::error::unknown;
-use crate::play::{Watch, play, replace_file};
+use crate::files::replace_file;
+use crate::play::{Watch, play};
 use crate::stages::StageRecord;
 use crate::{Error, Lab};
 
@@ -50,7 +51,7 @@ impl Study {
         let most = Manifest::MAX_EPISODES;
         let episodes = limited("episodes", layout.episodes.unwrap_or(1), most as u32).map_err(refuse)?;
         let attempts = limited("attempts", layout.attempts.unwrap_or(3), 20).map_err(refuse)?;
-        let window = limited("window", layout.window.unwrap_or(64), 100_000).map_err(refuse)? as usize;
+        let window = layout.window.map(|window| limited("window", window, 100_000)).transpose().map_err(refuse)?;
 
         let arms = self.write_out(&mut layout, lab)?;
         let baseline = layout.baseline.clone().unwrap_or_else(|| arms[0].name.clone());
@@ -70,6 +71,10 @@ impl Study {
         let mut recipes = read_recipes(&layout.brains, lab).map_err(refuse)?;
         let seated: std::collections::HashSet<_> = arms.iter().flat_map(|arm| &arm.seats).collect();
         recipes.retain(|name, _| seated.contains(name));
+        // A person cannot follow several games at once.
+        let has_person =
+            recipes.values().any(|recipe| matches!(recipe, Recipe::Script(brain) if brain.uses_terminal()));
+        let window = window.unwrap_or(if has_person { 1 } else { 64 }) as usize;
         let cohort = arms.iter().map(|arm| replicates(arm, &recipes)).sum::<Result<usize, _>>().map_err(refuse)?;
         if cohort as u64 * u64::from(episodes) > most {
             return Err(refuse(Problem::at(&["episodes"], format!("a study may have {most} episodes in all"))));

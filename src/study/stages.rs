@@ -28,6 +28,23 @@ fn table_at<'a>(table: &'a Table, key: &str) -> Result<Option<&'a Table>, Proble
     table.get(key).map(|value| value.as_table().ok_or_else(|| Problem::at(&[key], "it must be a table"))).transpose()
 }
 
+/// A training stage's `own` keys, over those that it shares.
+fn training(shared: Option<&Table>, own: Table) -> Result<Table, Problem> {
+    let mut keys = shared.cloned().unwrap_or_default();
+    if let Some(key) = ["rank", "alpha"].into_iter().find(|key| own.contains_key(*key))
+        && (own.contains_key("from") || keys.contains_key("from"))
+    {
+        return Err(Problem::at(&[key], "a training that carries on `from` an adapter keeps that adapter's"));
+    }
+    // Either says how long to train.
+    const DURATIONS: [&str; 2] = ["tokens", "epochs"];
+    if DURATIONS.into_iter().any(|key| own.contains_key(key)) {
+        keys.retain(|key, _| !DURATIONS.contains(&key));
+    }
+    keys.extend(own);
+    Ok(keys)
+}
+
 impl Study {
     /// In the order in which they run.
     pub(crate) fn stages(&self) -> Result<IndexMap<String, StageTable>, Error> {
@@ -49,7 +66,7 @@ impl Study {
             let stage = match value {
                 Value::Table(own) if own.contains_key("scenario") => StageTable::Play(own),
                 Value::Table(own) if own.contains_key("data") => {
-                    StageTable::Train(shared.cloned().unwrap_or_default().into_iter().chain(own).collect())
+                    StageTable::Train(training(shared, own).map_err(|problem| problem.under(&["stages", &name]))?)
                 }
                 _ => return refuse("a stage needs a `scenario` to play, or `data` to train on"),
             };

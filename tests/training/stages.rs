@@ -110,6 +110,18 @@ fn a_slip_in_any_stage_is_placed_and_refused_before_any_work() {
             "brains = ['reader']\nsettings.round = 2",
             "line 24, at `stages.before.settings.round`",
         ),
+        ("batch = 1", "rank = 8", "line 20, at `stages.lesson.rank`: a training that carries on"),
+        (
+            "seeds = [5]",
+            "validation = './reading.jsonl'",
+            "line 10, at `stages.reading.validation`: it is not held out",
+        ),
+        (
+            "batch = 1",
+            "validation = { stage = 'games', questions = ['return', 'send'] }",
+            "line 20, at `stages.lesson.validation`: it is not held out",
+        ),
+        ("['send']", "[]", "line 17, at `stages.lesson.data`: it needs either"),
         ("batch = 1", "batch = 0", "at `stages.lesson`: "),
         ("['pupil', 'teacher']", "['pupil']", "at `conditions.taught.seats`"),
         ("[stages.before]", "[stages.'../before']", "a stage's name is part of a folder's"),
@@ -118,6 +130,8 @@ fn a_slip_in_any_stage_is_placed_and_refused_before_any_work() {
         let Outcome { status, err, .. } = commonweal(place.path(), &["run", "s.toml"]);
         assert!(status == 2 && err.contains(message) && !place.path().join("runs").exists(), "{wrong}: {err}");
     }
+    let own_epochs = workplace(&staged().replace("rank = 4", "tokens = 9"));
+    assert_eq!(commonweal(own_epochs.path(), &["run", "s.toml", "--dry-run"]).status, 0);
     let shard = commonweal(workplace(&staged()).path(), &["run", "s.toml", "--shard", "1/2"]);
     assert!(shard.status == 2 && shard.err.contains("every shard would repeat"), "{}", shard.err);
 }

@@ -11,7 +11,8 @@ use commonweal_sim::journal::JournalError;
 use indexmap::IndexMap;
 
 use super::{Remote, Servers};
-use crate::play::{INTERRUPTED, Watch, replace_file};
+use crate::files::replace_file;
+use crate::play::{INTERRUPTED, Watch};
 
 const FILE_NAME: &str = "fingerprints.json";
 const HEARTBEAT: Duration = Duration::from_millis(100);
