@@ -46,6 +46,8 @@ impl Lab {
             ("scenario", wanted.scenario != recorded.scenario),
             ("seed", wanted.seed != recorded.seed),
             ("number of episodes", wanted.episodes != recorded.episodes),
+            ("number of attempts", wanted.attempts != recorded.attempts),
+            ("baseline", wanted.baseline != recorded.baseline),
             ("number of conditions", wanted.arms.len() != recorded.conditions.len()),
             ("name, seating or setting in a condition", !wanted.arms.iter().zip(&recorded.conditions).all(is_same)),
         ];
@@ -56,7 +58,11 @@ impl Lab {
 
     fn record(&self, study: &Study, folder: &Path) -> Result<(), Error> {
         let draft = folder.join("unfinished");
-        self.run(study, &draft)?;
+        let is_resumed = draft.join(FILE_NAME).exists();
+        self.run(study, &draft).map_err(|error| match is_resumed {
+            true => Error::Failed(format!("{error}\nTo give up the earlier attempt, remove {}.", draft.display())),
+            false => error,
+        })?;
         // The resolved study holds this machine's paths, and is not for a repository.
         let kept = fs::rename(draft.join(FILE_NAME), folder.join(FILE_NAME)).and_then(|()| fs::remove_dir_all(&draft));
         kept.map_err(|error| Error::Failed(format!("{}: {error}", folder.display())))

@@ -41,6 +41,8 @@ struct Shared {
 
 /// Score five theories of trust by how near their concepts lie to the model's own trust vector.
 #[derive(Args)]
+#[command(after_help = "Example:
+  commonweal probe trust-models --model HuggingFaceTB/SmolLM2-360M-Instruct --out probes/trust")]
 pub(super) struct TrustModelStudy {
     #[command(flatten)]
     shared: Shared,
@@ -63,6 +65,8 @@ pub(super) struct TrustModelStudy {
 
 /// Fit the truth direction on the base model, freeze it, and read each adapter with it.
 #[derive(Args)]
+#[command(after_help = "Example:
+  commonweal probe truth --model HuggingFaceTB/SmolLM2-360M-Instruct --adapter antisocial=adapters/antisocial")]
 pub(super) struct TruthProbe {
     #[command(flatten)]
     shared: Shared,
@@ -88,6 +92,9 @@ pub(super) struct TruthProbe {
 
 /// Measure how far each adapter has moved along a vector, such as the Assistant Axis.
 #[derive(Args)]
+#[command(after_help = "Example:
+  commonweal probe drift --model HuggingFaceTB/SmolLM2-360M-Instruct --vector axis.safetensors \\
+    --data prompts.csv --adapter adapters/antisocial")]
 pub(super) struct DriftProbe {
     #[command(flatten)]
     shared: Shared,

@@ -17,6 +17,8 @@ use crate::{Error, Lab, Run};
 
 /// Play a run again from its journal, with no model, and stop at the first difference.
 #[derive(Args)]
+#[command(after_help = "Example:
+  commonweal replay runs/first")]
 pub(super) struct Replay {
     /// The run's folder
     run: PathBuf,
@@ -32,6 +34,9 @@ impl Replay {
 
 /// Print a run's transcript. Lines in [brackets] are private to their seat.
 #[derive(Args)]
+#[command(after_help = "Examples:
+  commonweal show runs/first
+  commonweal show runs/first --condition one-antisocial --episode 2 --prompts")]
 pub(super) struct Show {
     /// The run's folder
     run: PathBuf,
@@ -128,6 +133,8 @@ fn warn_of_missing_shards(run: &Run) {
 
 /// Print one of a run's tables as CSV.
 #[derive(Args)]
+#[command(after_help = "Example:
+  commonweal export runs/first --table answers > answers.csv")]
 pub(super) struct Export {
     /// The run's folder, or the folders of its shards
     #[arg(required = true, value_name = "RUN")]

@@ -104,3 +104,50 @@ fn a_recording_does_not_pass_for_a_study_that_was_edited() {
     let error = lab.recorded(&study(&sketch("privacy")), folder.path()).unwrap_err().to_string();
     assert!(error.contains("another name, seating or setting") && error.contains("COMMONWEAL_RECORD=1"), "{error}");
 }
+
+/// The variable cannot be set safely within a process, so the test runs itself again.
+#[test]
+fn a_recording_is_made_when_missing_or_out_of_date_and_survives_a_failed_attempt() {
+    if std::env::var("COMMONWEAL_RECORD").is_err() {
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = again.arg("a_recording_is_made_when").env("COMMONWEAL_RECORD", "1").output().unwrap();
+        let said = String::from_utf8_lossy(&output.stdout);
+        return assert!(said.contains("1 passed; 0 failed"), "{said}");
+    }
+    let sending = |amount: Option<u32>| {
+        Lab::new().script("b", move |_| amount.map(Value::from).ok_or_else(|| Failure("the server is down".into())))
+    };
+    let (first, place) = (study("scenario = 'trust'\nbrains.b.script = 'b'"), folder());
+    let (edited, kept) = (first.clone().set("endowment", 20).unwrap(), place.path().join("recorded/small"));
+    let sent = |lab: Lab, study: &Study| lab.recorded(study, &kept).map(|run| metric(&run, "b", "sent").unwrap());
+
+    assert_eq!(sent(sending(Some(3)), &first).unwrap(), 3.0);
+    assert!(sent(sending(None), &edited).unwrap_err().to_string().contains("the server is down"));
+    assert_eq!(sent(sending(None), &first).unwrap(), 3.0);
+    let third = first.clone().set("endowment", 30).unwrap();
+    assert!(sent(sending(Some(5)), &third).unwrap_err().to_string().contains("To give up the earlier attempt"));
+    assert_eq!(sent(sending(Some(5)), &edited).unwrap(), 5.0);
+    assert!(kept.read_dir().unwrap().map(|entry| entry.unwrap().file_name()).eq(["journal.jsonl"]));
+}
+
+#[test]
+fn seats_are_given_by_name_by_range_or_as_the_others() {
+    let seated = |seats: &str| {
+        let brains = "brains = { a.script = 'sustainable', b.script = 'greedy' }";
+        let text = format!("scenario = 'fishery'\nsettings.months = 1\n{brains}\nconditions.c.seats = {seats}");
+        let run = Lab::new().run(&study(&text), folder().path());
+        run.map_or_else(|error| error.to_string(), |run| run.journal().manifest().conditions[0].seats.concat())
+    };
+    for (seats, expected) in [
+        ("{ others = 'a', luke = 'b' }", "aaaab"),
+        ("{ 'Kate..Emma' = 'b', others = 'a' }", "abbba"),
+        ("{ 'John..Emma' = 'a' }", "line 4, at `conditions.c.seats`: seat Luke has no brain"),
+        ("{ 'John..Luke' = 'a', Jack = 'b' }", "seat Jack is given twice"),
+        ("{ 'Luke..John' = 'a' }", "John comes before Luke"),
+        ("{ others = 'a', Luk = 'b' }", "the nearest is `Luke`"),
+        ("{ others = 'c' }", "unknown brain `c`"),
+        ("{ a = 4, b = 1 }", "it must be a list of brains' names, or a table"),
+    ] {
+        assert!(seated(seats).contains(expected), "{seats}: {}", seated(seats));
+    }
+}

@@ -72,3 +72,19 @@ fn a_models_words_stay_text_in_a_terminal_and_a_spreadsheet() {
     assert!(shown.contains("Trustor: =1+1") && !shown.contains('\u{1b}') && !shown.contains("\nTrustee: hello"));
     assert!(commonweal(folder.path(), &["export", ".", "--table", "utterances"]).out.contains(",\"'=1+1"));
 }
+
+#[test]
+fn every_command_has_an_example_of_itself_in_its_help() {
+    let (folder, mut commands) = (folder(), vec![Vec::new()]);
+    while let Some(command) = commands.pop() {
+        let words: Vec<_> = command.iter().map(String::as_str).collect();
+        let help = commonweal(folder.path(), &[&words[..], &["--help"]].concat()).out;
+        let Some((_, listing)) = help.split_once("Commands:\n") else {
+            let example = help.split_once("Example").map_or("", |(_, example)| example);
+            assert!(example.contains(&format!("commonweal {}", words.join(" "))), "{help}");
+            continue;
+        };
+        let names = listing.lines().map_while(|line| line.split_whitespace().next()).filter(|name| *name != "help");
+        commands.extend(names.map(|name| [&command[..], &[name.to_owned()]].concat()));
+    }
+}
