@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use bevy_ecs::component::Mutable;
 use bevy_ecs::prelude::*;
@@ -63,7 +64,8 @@ pub(crate) struct State {
     next_position: u32,
     seats: Vec<Entity>,
     present: Vec<bool>,
-    utterances: Vec<Entity>,
+    /// Each with its line for a prompt, which all who heard it share.
+    utterances: Vec<(Entity, OnceLock<Text>)>,
     /// For each seat, the stretches of `utterances` that it heard, so that it never looks through others' whispers.
     heard: Vec<Vec<Range<usize>>>,
     /// Uses this round of each question name for each seat, and of each stream name.
@@ -98,7 +100,7 @@ impl State {
     }
 
     pub fn despawn(self, world: &mut World) {
-        for entity in self.utterances.into_iter().chain([self.entity]) {
+        for entity in self.utterances.into_iter().map(|(entity, _)| entity).chain([self.entity]) {
             world.despawn(entity);
         }
     }
@@ -244,8 +246,7 @@ impl Episode<'_> {
 
     /// All that `seat` has said or heard, oldest first.
     pub fn heard(&self, seat: Seat) -> impl DoubleEndedIterator<Item = &Utterance> {
-        let entities = self.state.heard[seat.0].iter().flat_map(|stretch| &self.state.utterances[stretch.clone()]);
-        entities.filter_map(|entity| self.world.get::<Utterance>(*entity))
+        self.lines_heard(seat).map(|(said, _)| said)
     }
 
     /// What `seat` has said or heard this round, oldest first.
@@ -257,7 +258,16 @@ impl Episode<'_> {
 
     /// What `seat` has said or heard this round, as lines for a prompt: `Name: "words"`.
     pub fn conversation(&self, seat: Seat) -> Vec<Text> {
-        self.heard_this_round(seat).into_iter().map(|said| said.quoted(said.speaker.name(self.outline))).collect()
+        let latest = self.lines_heard(seat).rev().take_while(|(said, _)| said.round == self.round());
+        let quoted = latest.map(|(said, line)| line.get_or_init(|| said.quoted(said.speaker.name(self.outline))));
+        let mut lines: Vec<_> = quoted.cloned().collect();
+        lines.reverse();
+        lines
+    }
+
+    fn lines_heard(&self, seat: Seat) -> impl DoubleEndedIterator<Item = (&Utterance, &OnceLock<Text>)> {
+        let heard = self.state.heard[seat.0].iter().flat_map(|stretch| &self.state.utterances[stretch.clone()]);
+        heard.filter_map(|(entity, line)| Some((self.world.get::<Utterance>(*entity)?, line)))
     }
 
     fn everyone(&self) -> Option<Vec<Seat>> {
@@ -281,7 +291,7 @@ impl Episode<'_> {
             None => self.state.heard.iter_mut().for_each(hear),
         }
         let utterance = Utterance { round: self.round(), speaker, audience, text };
-        self.state.utterances.push(self.world.spawn(utterance).id());
+        self.state.utterances.push((self.world.spawn(utterance).id(), OnceLock::new()));
     }
 }
 

@@ -1,7 +1,6 @@
 //! What counts as an answer. One declaration gives the instruction, the decoding constraint, the reader and the check.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
 use std::ops::RangeInclusive;
 
@@ -211,7 +210,7 @@ fn check_labels<'a>(kind: &str, labels: impl ExactSizeIterator<Item = &'a str>) 
     if !(1..=MAX_OPTIONS).contains(&labels.len()) {
         return Err(format!("it has {} {kind}s, and needs 1 to {MAX_OPTIONS}", labels.len()));
     }
-    let mut seen = HashSet::new();
+    let mut seen = foldhash::HashSet::with_capacity_and_hasher(labels.len(), Default::default());
     for label in labels {
         if label.is_empty() || label.trim() != label || label.contains('\n') {
             return Err(format!("the {kind} {label:?} must be one line, not empty, with no space around it"));

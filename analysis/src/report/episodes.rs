@@ -94,9 +94,12 @@ impl Transcripts {
         true
     }
 
-    /// The place of each of its rounds among those stored.
+    /// The place of each of its rounds among those stored, until the page is over its limit.
     fn rounds(&mut self, log: &EpisodeLog, marks: &[Mark]) -> Vec<usize> {
         let store = |entries: &[Entry]| {
+            if self.bytes > MOST_BYTES {
+                return None;
+            }
             let round = entries[0].round;
             let (mut items, mut caption) = (Vec::new(), None);
             for entry in entries {
@@ -124,9 +127,9 @@ impl Transcripts {
             let bytes = escaped_length(&json);
             let (id, is_new) = self.rounds.insert_full(json);
             self.bytes += if is_new { bytes } else { 0 };
-            id
+            Some(id)
         };
-        log.entries.chunk_by(|a, b| a.round == b.round).map(store).collect()
+        log.entries.chunk_by(|a, b| a.round == b.round).map_while(store).collect()
     }
 
     fn item(&mut self, item: &Item) -> Option<Value> {

@@ -25,7 +25,7 @@ pub(super) fn difference(recorded: Option<&Entry>, deed: &Deed, outline: &Outlin
             && match (&entry.item, &deed.kind) {
                 (Item::Event(was), DeedKind::Event(now)) => was == now,
                 (Item::Exchange(was), DeedKind::Ask { seat, index, query }) => {
-                    (was.seat, &was.name, was.index, &was.shape) == (*seat, &query.name, *index, &query.shape)
+                    (was.seat, &was.name, was.index, &*was.shape) == (*seat, &query.name, *index, &query.shape)
                         && same_words(&was.prompt, &query.prompt)
                 }
                 _ => false,

@@ -107,7 +107,7 @@ impl Past {
         let place = self.questions.get(&(request.round, seat, query.name.clone(), request.index))?;
         let Item::Exchange(exchange) = &self.log.entries[*place].item else { return None };
         let applies = (request.round < self.round || !self.changed[seat.0])
-            && exchange.shape == query.shape
+            && *exchange.shape == query.shape
             && same_words(&exchange.prompt, &query.prompt);
         let attempt = exchange.attempts.get(request.attempt as usize - 1).filter(|_| applies)?;
         // Its tokens were spent by the parent.

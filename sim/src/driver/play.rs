@@ -1,6 +1,7 @@
 //! The loop that admits episodes, steps them, and routes questions and replies.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bevy_ecs::prelude::*;
@@ -16,7 +17,7 @@ use crate::journal::{
 };
 use crate::next::Flow;
 use crate::question::Query;
-use crate::{Episode, EpisodeId, Failure, Game, Reply, Request, Seat};
+use crate::{Episode, EpisodeId, Failure, Game, Reply, Request, Seat, Shape};
 
 const REPORTED_FAILURES: usize = 5;
 /// The longest that `progress` goes uncalled while brains think.
@@ -33,8 +34,9 @@ struct Open {
     retry: Option<Retry>,
     /// Where the reply that is in flight will be addressed.
     awaited: Option<Address>,
-    /// Its replies, while there is a witness.
+    /// Its replies and the journal's copy of its shape, while there is a witness.
     attempts: Vec<Attempt>,
+    shape: Option<Arc<Shape>>,
 }
 
 /// An episode in play.
@@ -275,6 +277,7 @@ impl<'a> Driver<'a> {
                         retry: None,
                         awaited: None,
                         attempts: Vec::new(),
+                        shape: None,
                     };
                     if let Some(Item::Exchange(exchange)) = recorded {
                         open.attempt = exchange.attempts.len() as u32;
@@ -287,9 +290,10 @@ impl<'a> Driver<'a> {
                     playing.open.push(open);
                     self.ask(playing, playing.open.len() - 1);
                     if self.witness.is_some()
-                        && let Some(Open { query, attempts, .. }) = playing.open.pop_if(|open| open.awaited.is_none())
+                        && let Some(Open { query, attempts, shape: Some(shape), .. }) =
+                            playing.open.pop_if(|open| open.awaited.is_none())
                     {
-                        let Query { name, prompt, shape, .. } = query;
+                        let Query { name, prompt, .. } = query;
                         let item = Item::Exchange(Exchange { seat, name, index, prompt, shape, attempts });
                         self.witnessed.push(Entry { position, round, item });
                     }
@@ -368,8 +372,9 @@ impl<'a> Driver<'a> {
                 reply.valid_mass = reply.valid_mass.filter(|mass| mass.is_finite());
                 let complaint = open.retry.as_ref().map(|retry| &retry.complaint);
                 let answered = Answered { seat, index, attempt, query: &open.query, complaint, reply: &reply };
-                let instruction = writer.reply(id, position, round, &answered);
+                let (shape, instruction) = writer.reply(id, position, round, &answered);
                 if self.witness.is_some() {
+                    open.shape = Some(shape);
                     // Nearly every question has one attempt, and a vector would make room for four.
                     open.attempts.reserve_exact(1);
                     open.attempts.push(Attempt { instruction, complaint: complaint.cloned(), reply: reply.clone() });

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -20,7 +21,7 @@ const KEPT_BYTES: usize = 1 << 20;
 #[derive(Debug, Default)]
 pub(super) struct Glossary {
     texts: HashMap<TextId, Text>,
-    shapes: HashMap<ShapeId, (Shape, Text)>,
+    shapes: HashMap<ShapeId, (Arc<Shape>, Text)>,
     bytes: usize,
 }
 
@@ -202,7 +203,7 @@ impl<'a> Decoder<'a> {
         self.glossary.texts.get(&id).cloned().ok_or_else(|| self.flaw(format!("there is no text {id}")))
     }
 
-    fn shape(&mut self, id: ShapeId) -> Result<(Shape, Text), Flaw> {
+    fn shape(&mut self, id: ShapeId) -> Result<(Arc<Shape>, Text), Flaw> {
         if !self.glossary.shapes.contains_key(&id) {
             self.look_up(&self.index.shapes, id)?;
         }
@@ -237,7 +238,7 @@ impl Glossary {
         self.bytes += bytes + size_of::<(TextId, Text)>();
         match line {
             Line::Text(id, text) => drop(self.texts.insert(id, text)),
-            Line::Shape(id, shape, instruction) => drop(self.shapes.insert(id, (*shape, instruction))),
+            Line::Shape(id, shape, instruction) => drop(self.shapes.insert(id, (shape.into(), instruction))),
             _ => {}
         }
     }

@@ -1,5 +1,7 @@
 //! One episode's record, as readers see it.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -81,8 +83,8 @@ pub struct Exchange {
     pub index: u32,
     /// The scenario's prompt.
     pub prompt: Prompt,
-    /// What counted as an answer.
-    pub shape: Shape,
+    /// What counted as an answer. Questions share it, since a choice may list a thousand options.
+    pub shape: Arc<Shape>,
     /// The replies, in order. There is at least one.
     pub attempts: Vec<Attempt>,
 }

@@ -79,6 +79,11 @@ impl Index {
         Ok((scan.manifest, scan.index))
     }
 
+    /// The mean over those that have started.
+    pub fn bytes_for_an_episode(&self) -> u64 {
+        self.whole_bytes / self.last_spans.len().max(1) as u64
+    }
+
     pub fn has_started(&self, id: EpisodeId) -> bool {
         self.last_spans.contains_key(&id)
     }

@@ -13,7 +13,9 @@ use super::{EpisodeLog, FILE_NAME, JournalError, Manifest, io_error};
 use crate::EpisodeId;
 
 /// Episodes that are parsed at once, on all cores.
-const READ_TOGETHER: usize = 16;
+const READ_TOGETHER: u64 = 16;
+/// Fewer are, if they are so long that their lines would take more than this.
+const BYTES_TOGETHER: u64 = 8 << 20;
 
 /// A run's record. It knows where each episode lies, and reads episodes and their texts on demand.
 #[derive(Debug)]
@@ -68,8 +70,10 @@ impl Journal {
         &self,
         mut ids: impl Iterator<Item = EpisodeId>,
     ) -> impl Iterator<Item = Result<EpisodeLog, JournalError>> {
+        let typical_bytes = self.parts().iter().map(|part| part.index.bytes_for_an_episode()).max().unwrap_or(0);
+        let together = (BYTES_TOGETHER / typical_bytes.max(1)).clamp(1, READ_TOGETHER) as usize;
         let batch = move || {
-            let ids: Vec<_> = ids.by_ref().take(READ_TOGETHER).collect();
+            let ids: Vec<_> = ids.by_ref().take(together).collect();
             (!ids.is_empty()).then(|| ids.into_par_iter().map(|id| self.episode(id)).collect::<Vec<_>>())
         };
         std::iter::from_fn(batch).flatten()

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::fs::{self, File, TryLockError};
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -42,7 +43,7 @@ pub(crate) struct Writer {
     text_bytes: usize,
     text_count: u32,
     /// Each with its instruction.
-    shapes: HashMap<Shape, (ShapeId, Text)>,
+    shapes: HashMap<Arc<Shape>, (ShapeId, Text)>,
     shape_count: u32,
     /// Kept between replies to save its allocations.
     prompt: Vec<(Role, Vec<TextId>)>,
@@ -112,8 +113,8 @@ impl Writer {
         Ok(())
     }
 
-    /// Gives the instruction that it recorded with the reply.
-    pub fn reply(&mut self, id: EpisodeId, position: u32, round: u32, answered: &Answered) -> Text {
+    /// Gives the shape and the instruction that it recorded with the reply.
+    pub fn reply(&mut self, id: EpisodeId, position: u32, round: u32, answered: &Answered) -> (Arc<Shape>, Text) {
         let Answered { seat, index, attempt, query, complaint, reply } = *answered;
         let mut prompt = std::mem::take(&mut self.prompt);
         prompt.resize_with(query.prompt.messages.len(), || (Role::User, Vec::new()));
@@ -122,7 +123,7 @@ impl Writer {
             lines.clear();
             lines.extend(message.lines.iter().map(|line| self.text_id(line)));
         }
-        let (shape, instruction) = self.shape_id(&query.shape);
+        let (shape, recorded) = self.shape_id(&query.shape);
         let body = ReplyBody {
             seat,
             name: (*query.name).into(),
@@ -140,7 +141,7 @@ impl Writer {
         };
         self.append(&FullLine::Reply(id, position, round, body));
         self.prompt = prompt;
-        instruction
+        recorded
     }
 
     pub fn event(&mut self, id: EpisodeId, position: u32, round: u32, event: Event) {
@@ -206,9 +207,9 @@ impl Writer {
         id
     }
 
-    fn shape_id(&mut self, shape: &Shape) -> (ShapeId, Text) {
-        if let Some(known) = self.shapes.get(shape) {
-            return known.clone();
+    fn shape_id(&mut self, shape: &Shape) -> (ShapeId, (Arc<Shape>, Text)) {
+        if let Some((shared, (id, instruction))) = self.shapes.get_key_value(shape) {
+            return (*id, (shared.clone(), instruction.clone()));
         }
         if self.shapes.len() == MAX_SHAPES {
             self.shapes.clear();
@@ -216,8 +217,9 @@ impl Writer {
         let (id, instruction) = (self.shape_count, Text::from(shape.instruction()));
         self.shape_count += 1;
         self.append(&FullLine::Shape(id, Box::new(shape.clone()), instruction.clone()));
-        self.shapes.insert(shape.clone(), (id, instruction.clone()));
-        (id, instruction)
+        let shared = Arc::new(shape.clone());
+        self.shapes.insert(shared.clone(), (id, instruction.clone()));
+        (id, (shared, instruction))
     }
 }
 
