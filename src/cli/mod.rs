@@ -3,10 +3,11 @@
 #[cfg(feature = "local")]
 mod ask;
 mod corpus;
-mod derived;
 mod fork;
+mod import;
 mod instruments;
 mod interrupt;
+mod judge;
 mod new;
 #[cfg(feature = "local")]
 mod probe;
@@ -50,8 +51,8 @@ enum Command {
     Show(read::Show),
     Report(read::Report),
     Export(read::Export),
-    #[command(flatten)]
-    Derived(derived::Derived),
+    Judge(judge::Judge),
+    Import(import::Import),
     #[command(subcommand)]
     Corpus(corpus::Corpus),
     #[cfg(feature = "local")]
@@ -85,7 +86,8 @@ pub(crate) fn main(lab: &Lab, arguments: impl IntoIterator<Item = OsString>) -> 
         Command::Show(command) => command.execute(out),
         Command::Report(command) => command.execute(out),
         Command::Export(command) => command.execute(out),
-        Command::Derived(command) => command.execute(lab, out),
+        Command::Judge(command) => command.execute(lab, out),
+        Command::Import(command) => command.execute(out),
         Command::Corpus(command) => command.execute(out),
         #[cfg(feature = "local")]
         Command::Ask(command) => command.execute(out),

@@ -8,12 +8,12 @@ use comfy_table::{Table, presets};
 use commonweal_analysis::printable;
 use commonweal_scenarios::commons::Scores;
 
-use crate::cli::print;
+use super::print;
 use crate::{Error, GovSimImport, ImportedLog};
 
 /// Read another program's logs into a run.
 #[derive(Args)]
-pub(in crate::cli) struct Import {
+pub(super) struct Import {
     #[command(subcommand)]
     format: Format,
 }

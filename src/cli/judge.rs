@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::cli::print;
-use crate::cli::progress::Progress;
-use crate::cli::read::report_after_play;
+use super::print;
+use super::progress::Progress;
+use super::read::report_after_play;
 use crate::lab::all_ended;
 use crate::{Error, Lab, Run, Study};
 
@@ -21,7 +21,7 @@ use crate::{Error, Lab, Run, Study};
   commonweal judge runs/first --study judges.toml --brain large
   commonweal export runs/first --table codes"
 )]
-pub(in crate::cli) struct Judge {
+pub(super) struct Judge {
     /// The run's folder
     #[arg(required_unless_present = "print_codebook")]
     run: Option<PathBuf>,
