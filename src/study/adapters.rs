@@ -5,6 +5,7 @@ use std::path::Path;
 use toml::{Table, Value};
 
 use super::Study;
+use super::seating::Seating;
 use crate::Error;
 use crate::brains::is_local;
 
@@ -32,9 +33,11 @@ impl Study {
         let baseline = self.table.get("baseline").and_then(Value::as_str).or(listed.keys().next().map(String::as_str));
         let mut subject = baseline.unwrap_or_default().to_owned();
         if let Some(mut condition) = conditions.get(&subject).cloned() {
-            if let Some(Value::String(seat)) = condition.get_mut("seats").and_then(|seats| seats.get_mut(0)) {
-                subject = std::mem::replace(seat, name.into());
-            }
+            let mut seating: Seating = condition.get("seats").and_then(|seats| seats.clone().try_into().ok()).ok_or(
+                format!("the `seats` of condition `{subject}` cannot be read; run the study alone to see why"),
+            )?;
+            subject = seating.replace_first("Subject", name).unwrap_or_default();
+            condition["seats"] = Value::try_from(seating).expect("names are TOML");
             conditions.insert(name.into(), condition);
         }
         let base = brains.get(&subject).and_then(Value::as_table).filter(|table| is_local(table));

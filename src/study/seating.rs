@@ -31,6 +31,17 @@ impl Seating {
         }
     }
 
+    /// Puts `brain` in the first seat, whose name is `seat`, and gives the brain that held it.
+    pub fn replace_first(&mut self, seat: &str, brain: &str) -> Option<String> {
+        match self {
+            Self::InOrder(brains) => Some(std::mem::replace(brains.first_mut()?, brain.into())),
+            Self::ByName(named) => {
+                let key = named.keys().find(|key| key.eq_ignore_ascii_case(seat)).map_or(seat.into(), String::clone);
+                named.insert(key, brain.into()).or_else(|| named.get(OTHERS).cloned())
+            }
+        }
+    }
+
     /// The brain in each of the `seats` of `scenario`.
     pub fn fill(&self, scenario: &str, seats: &[String]) -> Result<Vec<String>, String> {
         let named = match self {
@@ -68,4 +79,18 @@ fn places_of(key: &str, seats: &[String]) -> Result<RangeInclusive<usize>, Strin
     let (first, last) = key.split_once("..").unwrap_or((key, key));
     let places = place_of(first.trim(), seats)?..=place_of(last.trim(), seats)?;
     if places.is_empty() { Err(format!("in `{key}`, {last} comes before {first}")) } else { Ok(places) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_first_seat_is_replaced_however_the_seats_are_written() {
+        for written in ["['a', 'a']", "{ others = 'a' }", "{ subject = 'a', Judge = 'a' }"] {
+            let mut seating: Seating = written.parse::<toml::Value>().unwrap().try_into().unwrap();
+            assert_eq!(seating.replace_first("Subject", "b").unwrap(), "a");
+            assert_eq!(seating.fill("survey", &["Subject".into(), "Judge".into()]).unwrap(), ["b", "a"]);
+        }
+    }
 }
