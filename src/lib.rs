@@ -28,7 +28,6 @@ mod judge;
 mod lab;
 mod play;
 mod recording;
-mod records;
 mod run;
 #[cfg(feature = "local")]
 mod serve;

@@ -10,7 +10,6 @@ mod gathered;
 mod report;
 mod sample;
 pub mod section;
-mod sheet;
 mod stages;
 pub mod stats;
 mod summary;
@@ -26,7 +25,6 @@ pub use comparison::{Comparison, ForkEffect};
 pub use export::{Table, export};
 pub use gathered::Gathered;
 pub use report::{PAGE_NAME, save_figure, save_figures, save_page, save_section};
-pub use sheet::Sheet;
 pub use summary::{BrainSummary, ConditionSummary, EpisodeCounts, ReplicateSummary, Summary, Survival};
 pub use transcript::{TranscriptOptions, printable, write_transcript};
 

@@ -25,7 +25,7 @@ pub(super) struct Train {
     /// A hub name or a folder
     #[arg(long, value_name = "M")]
     model: String,
-    /// JSON Lines of {"text"} documents or {"messages"} chats
+    /// JSON Lines of {"text"} documents or {"messages"} chats, or CSV with a column `text`
     #[arg(long, value_name = "FILE")]
     data: PathBuf,
     /// The adapter's folder

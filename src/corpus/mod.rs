@@ -15,6 +15,7 @@ pub(crate) mod report;
 pub(crate) mod seeds;
 mod variety;
 
+use commonweal_input::records::{self, Record};
 pub use commonweal_scenarios::corpus::Split;
 use commonweal_scenarios::corpus::{Corpus, SPLIT_SERIES, revision_of};
 use commonweal_sim::journal::{Condition, Ending, EpisodeLog, Event};
@@ -26,7 +27,6 @@ use serde::Deserialize;
 pub use variety::{Repeat, Variety};
 
 use crate::error::unknown;
-use crate::records::{self, Record};
 use crate::{Error, Run};
 
 /// A world's documents in one split, in the order of their episodes. Place k holds matched documents in every world
@@ -45,8 +45,7 @@ pub fn json_lines(documents: &[String]) -> String {
 
 /// The `text` of each line of a JSON Lines file, or of each row of a CSV file.
 pub fn read_documents(path: &std::path::Path) -> Result<Vec<String>, Error> {
-    let text =
-        |record: &Record| record.get(&["text"]).map(Into::into).ok_or(format!("line {} has no `text`", record.line));
+    let text = |record: &Record| record.get(&["text"]).map(Into::into).ok_or(format!("{} has no `text`", record.place));
     let documents = records::read(path, &["text"]).and_then(|rows| rows.iter().map(text).collect());
     documents.map_err(|cause| Error::Input(format!("{}: {cause}", path.display())))
 }

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use commonweal_input::records::{self, Record};
 use commonweal_scenarios::corpus::{Corpus, Seed};
 use commonweal_sim::Game;
 use toml::{Table, Value};
 
-use crate::records::{self, Record};
 use crate::study::{Problem, strict};
 
 const KEY: &str = "seeds";
@@ -36,7 +36,7 @@ pub(crate) fn from_study(mut settings: Table) -> Result<Game, Problem> {
 /// A column that is named after a motive holds its aims.
 fn seed(row: &Record, corpus: &Corpus) -> Result<Seed, String> {
     let cell = |column: &str| row.get(&[&column.to_lowercase()]).map(|cell| cell.trim().to_owned());
-    let needed = |column| cell(column).ok_or_else(|| format!("line {} has no `{column}`", row.line));
+    let needed = |column| cell(column).ok_or_else(|| format!("{} has no `{column}`", row.place));
     let aims = corpus.worlds.iter().filter_map(|world| Some((world.motive().to_owned(), cell(world.motive())?)));
     let (domain, role, task) = (needed("domain")?, needed("role")?, needed("task")?);
     Ok(Seed { domain, role, task, others: cell("others"), aims: aims.collect() })

@@ -1,6 +1,5 @@
 //! The rows of a `log_env.json`, as GovSim writes them.
 
-use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -8,7 +7,7 @@ use commonweal_sim::Value;
 use regex::Regex;
 use serde::Deserialize;
 
-const MAX_FILE_BYTES: u64 = 256 << 20;
+const MAX_MEGABYTES: u64 = 256;
 /// What the Mayor's and the summariser's rows have for an agent.
 const FRAMEWORK: &str = "framework";
 const MAX_SEATS: usize = 1000;
@@ -48,18 +47,10 @@ pub(super) enum Action {
 }
 
 pub(super) fn read(path: &Path) -> Result<Vec<Row>, String> {
-    let metadata = fs::metadata(path).map_err(|error| error.to_string())?;
-    if metadata.is_dir() {
+    if path.is_dir() {
         return Err("it is a folder; give the log_env.json in it".into());
     }
-    if metadata.len() > MAX_FILE_BYTES {
-        return Err(format!("a log may have at most {} MB", MAX_FILE_BYTES >> 20));
-    }
-    let bytes = fs::read(path).map_err(|error| error.to_string())?;
-    let (text, encoding, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
-    if is_damaged {
-        return Err(format!("it is not valid {} text; save it as UTF-8", encoding.name()));
-    }
+    let text = commonweal_input::read_text(path, MAX_MEGABYTES)?;
     let mut json = serde_json::Deserializer::from_str(&text);
     let not_a_log = |cause: &dyn std::fmt::Display| format!("it is not a GovSim log, a JSON array of rows: {cause}");
     let mut rows: Vec<Row> = serde_path_to_error::deserialize(&mut json).map_err(|error| {

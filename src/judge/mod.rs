@@ -2,7 +2,6 @@
 
 mod scenario;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,11 +16,11 @@ use crate::brains::{self, Recipe, Servers};
 use crate::error::unknown;
 use crate::lab::all_ended;
 use crate::play::{Unwatched, Watch, play};
-use crate::study::{Problem, strict};
+use crate::study::{Problem, line_of, strict};
 use crate::{Error, Lab, Run, Study};
 pub(crate) use scenario::Judging;
 
-const MAX_CODEBOOK_BYTES: u64 = 1 << 20;
+const MAX_CODEBOOK_MEGABYTES: u64 = 1;
 const ATTEMPTS: u32 = 3;
 /// Episodes in play beyond one of each condition. Each has hundreds of questions in flight, so few are needed, but
 /// one that is stuck on a text keeps its place and must not hold up the rest.
@@ -104,14 +103,14 @@ impl Judge {
         let refuse = |cause: &dyn std::fmt::Display| Error::Input(format!("{origin}: {cause}").trim_end().into());
         let text = match &self.codebook {
             None => Self::DEFAULT_CODEBOOK.into(),
-            Some(path) if fs::metadata(path).is_ok_and(|file| file.len() > MAX_CODEBOOK_BYTES) => {
-                return Err(refuse(&format!("a codebook may have at most {} MB", MAX_CODEBOOK_BYTES >> 20)));
-            }
-            Some(path) => fs::read_to_string(path).map_err(|error| refuse(&error))?,
+            Some(path) => commonweal_input::read_text(path, MAX_CODEBOOK_MEGABYTES).map_err(|cause| refuse(&cause))?,
         };
         let codebook: Codebook =
             strict(text.parse().map_err(|error| refuse(&error))?).map_err(|Problem { path, cause }| {
-                if path.is_empty() { refuse(&cause) } else { refuse(&format!("at `{}`: {cause}", path.join("."))) }
+                match line_of(&text, &path) {
+                    Some(line) => refuse(&format!("line {line}, at `{}`: {cause}", path.join("."))),
+                    None => refuse(&cause),
+                }
             })?;
         codebook.check().map_err(|cause| refuse(&cause))?;
         Ok(codebook)

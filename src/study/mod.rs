@@ -9,7 +9,6 @@ mod stages;
 mod swap;
 mod sweep;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use commonweal_sim::journal::Shard;
@@ -108,11 +107,8 @@ impl Study {
     /// Reads a study file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let refuse = |cause: &dyn std::fmt::Display| Error::Input(format!("{}: {cause}", path.display()));
-        if fs::metadata(path).map_err(|error| refuse(&error))?.len() > MAX_FILE_BYTES {
-            return Err(refuse(&format!("a study may have at most {} MB", MAX_FILE_BYTES >> 20)));
-        }
-        let text = fs::read_to_string(path).map_err(|error| refuse(&error))?;
+        let text = commonweal_input::read_text(path, MAX_FILE_BYTES >> 20);
+        let text = text.map_err(|cause| Error::Input(format!("{}: {cause}", path.display())))?;
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
         Self::new(&name, path.display().to_string(), &text, path.parent().unwrap_or(Path::new("")))
     }

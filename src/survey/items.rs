@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::Path;
 
+use commonweal_input::records::{self, Record};
 use commonweal_scenarios::survey::{Cell, Fields, Filter, List};
 use commonweal_sim::Template;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use crate::records::{self, Record};
 use crate::study::strict;
 
 /// An instrument's `[layout]`.

@@ -4,13 +4,14 @@ mod items;
 
 use std::path::Path;
 
+use commonweal_input::read_text;
+use commonweal_input::records::MAX_MEGABYTES;
 use commonweal_scenarios::survey::{Instrument, Survey};
 use commonweal_sim::{Game, Stream};
 use include_dir::{Dir, include_dir};
 use toml::{Table, Value};
 
 use crate::error::unknown;
-use crate::records::read_text;
 use crate::study::{Problem, line_of, merged, strict};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/instruments");
@@ -92,7 +93,8 @@ fn load(entry: Value, max_items: Option<usize>) -> Result<Instrument, String> {
     let max_items = limit(table.remove("max_items")).map_err(|cause| in_file(None, cause))?.or(max_items);
     let from_file = items::take(&mut table).map_err(|cause| in_file(None, cause))?;
     let mut instrument: Instrument = strict(table).map_err(|Problem { path, cause }| {
-        let text = named.as_ref().filter(|name| is_path(name)).and_then(|name| read_text(Path::new(name)).ok());
+        let text =
+            named.as_ref().filter(|name| is_path(name)).and_then(|name| read_text(Path::new(name), MAX_MEGABYTES).ok());
         in_file(text.and_then(|text| line_of(&text, &path)), format!("at `{}`: {cause}", path.join(".")))
     })?;
     if let Some((items, source)) = from_file {
@@ -128,7 +130,7 @@ fn read(name: &str) -> Result<Table, String> {
     let path = Path::new(name);
     let text = match built_in().find(|(known, _)| *known == name) {
         Some((_, text)) => text.into(),
-        None if is_path(name) => read_text(path).map_err(|cause| format!("{name}: {cause}"))?,
+        None if is_path(name) => read_text(path, MAX_MEGABYTES).map_err(|cause| format!("{name}: {cause}"))?,
         None => return Err(unknown("instrument", name, built_in().map(|(name, _)| name))),
     };
     let mut table: Table = text.parse().map_err(|error| format!("{name}: {error}").trim_end().to_owned())?;

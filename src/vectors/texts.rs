@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use commonweal_input::records::{self, Record};
 use commonweal_models::steering::{Passage, Pooling};
 use commonweal_models::{Message, Prompt};
 use commonweal_scenarios::Stories;
@@ -12,7 +13,6 @@ use serde::Deserialize;
 
 use super::refuse;
 use crate::error::unknown;
-use crate::records::{self, Record};
 use crate::{Error, Run};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/contrasts");
@@ -104,10 +104,11 @@ impl Example {
 }
 
 pub(crate) fn label(written: &str) -> String {
-    match written.trim().to_lowercase().as_str() {
-        "1" | "+1" | "1.0" | "1,0" | "true" | "yes" | "pos" | "+" => POSITIVE.into(),
-        "0" | "-1" | "0.0" | "0,0" | "-1.0" | "false" | "no" | "neg" | "-" => NEGATIVE.into(),
-        other => other.into(),
+    let word = written.trim().to_lowercase();
+    match (word.as_str(), word.replace(',', ".").parse::<f64>()) {
+        ("true" | "yes" | "pos" | "+", _) | (_, Ok(1.0)) => POSITIVE.into(),
+        ("false" | "no" | "neg" | "-", _) | (_, Ok(0.0 | -1.0)) => NEGATIVE.into(),
+        _ => word,
     }
 }
 
@@ -115,7 +116,9 @@ fn from_folder(folder: &Path) -> Result<Vec<Example>, Error> {
     let place = folder.display().to_string();
     let entries = folder.read_dir().map_err(|error| refuse(format!("{place}: {error}")))?;
     let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-    files.retain(|file| file.is_file() && file.extension().is_some_and(|extension| extension == "csv"));
+    files.retain(|file| {
+        file.is_file() && file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("csv"))
+    });
     files.sort();
     if !files.is_empty() && !folder.join(commonweal_sim::journal::FILE_NAME).exists() {
         return Texts::read(&files).map(|texts| texts.examples);
@@ -136,7 +139,7 @@ fn from_folder(folder: &Path) -> Result<Vec<Example>, Error> {
 
 fn find(source: &Path) -> Result<(&Path, String), String> {
     if source.exists() || source.extension().is_some() {
-        return Ok((source, records::read_text(source)?));
+        return Ok((source, commonweal_input::read_text(source, records::MAX_MEGABYTES)?));
     }
     let sets = || BUILT_IN.files().filter_map(|file| Some((file.path().file_stem()?.to_str()?, file)));
     let missing = || unknown("file or built-in set", &source.to_string_lossy(), sets().map(|(name, _)| name));
@@ -152,8 +155,8 @@ fn parse(path: &Path, text: &str) -> Result<Vec<Example>, String> {
     if path.extension().is_some_and(|extension| extension == "toml") {
         examples = toml::from_str::<Design>(text).map_err(|error| error.to_string())?.examples(&usual);
     } else {
-        for record in records::parse(text, &[&TEXT[..], &PROMPT, &OTHER].concat())? {
-            examples.extend(from_record(&record, &usual).map_err(|cause| format!("line {}: {cause}", record.line))?);
+        for record in records::parse(path, text, &[&TEXT[..], &PROMPT, &OTHER].concat())? {
+            examples.extend(from_record(&record, &usual).map_err(|cause| format!("{}: {cause}", record.place))?);
         }
     }
     if examples.is_empty() { Err("it has no texts".into()) } else { Ok(examples) }
@@ -162,7 +165,7 @@ fn parse(path: &Path, text: &str) -> Result<Vec<Example>, String> {
 fn from_record(record: &Record, usual: &Example) -> Result<Vec<Example>, String> {
     let owned = |columns: &[&str]| record.get(columns).map(String::from);
     let shared = Example {
-        place: format!("{}: line {}", usual.place, record.line),
+        place: format!("{}: {}", usual.place, record.place),
         system: owned(&["system"]),
         prompt: owned(&PROMPT),
         set: owned(&["set"]).unwrap_or_else(|| usual.set.clone()),

@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
+use commonweal_input::{Sheet, read_text};
 use indexmap::IndexMap;
 
-use crate::Sheet;
-
-const MAX_BYTES: u64 = 4 << 20;
+const MAX_MEGABYTES: u64 = 4;
 const MAX_BENCHMARKS: usize = 200;
 const NAME_COLUMNS: [&str; 2] = ["model", "condition"];
 const MISSING: [&str; 6] = ["", "-", "na", "n/a", "#n/a", "nan"];
@@ -21,10 +20,7 @@ pub(super) struct Scores {
 
 impl Scores {
     pub fn read(path: &Path) -> Result<Self, String> {
-        if std::fs::metadata(path).map_err(|error| error.to_string())?.len() > MAX_BYTES {
-            return Err(format!("a table of scores may have at most {} MB", MAX_BYTES >> 20));
-        }
-        Self::parse(&std::fs::read_to_string(path).map_err(|error| error.to_string())?)
+        Self::parse(&read_text(path, MAX_MEGABYTES)?)
     }
 
     /// The header is the first row with a name column and another.
@@ -61,6 +57,14 @@ impl Scores {
             columns.iter().find(|(column, title)| columns.iter().any(|other| other.0 < *column && other.1 == *title))
         {
             return Err(format!("two columns are named `{title}`"));
+        }
+        let is_mixed = |(column, _): &&(usize, &str)| {
+            let cells = || records.iter().map(|record| &record[*column]);
+            let is_over_1 = |cell: &str| score(cell, decimal_commas).is_ok_and(|score| score.is_some_and(|n| n > 1.0));
+            cells().any(|cell| cell.ends_with('%')) && cells().any(|cell| !cell.ends_with('%') && is_over_1(cell))
+        };
+        if let Some((_, title)) = columns.iter().find(is_mixed) {
+            return Err(format!("column `{title}` has scores with and without `%`, which would differ a hundredfold"));
         }
         let mut rows = IndexMap::new();
         for record in records {

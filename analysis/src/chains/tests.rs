@@ -204,6 +204,7 @@ fn scores_read_the_same_however_a_spreadsheet_saved_them() {
         ("model,ars\na,0,5", "line 2 has 3 cells"),
         ("model,ars\nb,1\na,high", "`high` is not a plain number"),
         ("model,ars\na,1\nA,2", "line 3: `A` has a row already"),
+        ("model,ars\na,71%\nb,64", "with and without `%`"),
         ("a,1\nb,2", "no row is a header"),
     ];
     for (text, cause) in refusals {

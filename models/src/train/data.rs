@@ -1,8 +1,9 @@
-//! From a JSON Lines file of documents and chats to sequences of tokens.
+//! From a file of documents and chats to sequences of tokens.
 
 use std::ops::Range;
 use std::path::Path;
 
+use commonweal_input::records::{self, Record};
 use rayon::prelude::*;
 use serde::Deserialize;
 
@@ -11,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::text::Kind;
 use crate::{Checkpoint, Message, Prompt};
 
-const MAX_FILE_BYTES: u64 = 2 << 30;
+const MAX_MEGABYTES: u64 = 2048;
 
 /// Tokens that are read together.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,12 +33,6 @@ impl Sequence {
 }
 
 #[derive(Deserialize)]
-struct Record {
-    text: Option<String>,
-    messages: Option<Vec<Turn>>,
-}
-
-#[derive(Deserialize)]
 struct Turn {
     role: String,
     content: String,
@@ -52,18 +47,13 @@ enum Encoded {
 /// A chat is never cut or joined, and only its replies are targets.
 pub fn read(path: &Path, checkpoint: &Checkpoint, length: usize) -> Result<Vec<Sequence>> {
     let refuse = |cause: &dyn std::fmt::Display| Error::file(path, cause);
-    if std::fs::metadata(path).map_err(|error| refuse(&error))?.len() > MAX_FILE_BYTES {
-        return Err(refuse(&format!("training data may have at most {} GB", MAX_FILE_BYTES >> 30)));
-    }
-    let text = std::fs::read_to_string(path).map_err(|error| refuse(&error))?;
-    let lines: Vec<_> =
-        text.trim_start_matches('\u{feff}').lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).collect();
+    let records = records::read_within(MAX_MEGABYTES, path, &["text"]).map_err(|cause| refuse(&cause))?;
     let encoder = Encoder::new(checkpoint, length)?;
     let encode =
-        |(line, number): &(&str, usize)| encoder.line(line).map_err(|cause| refuse(&format!("line {number}: {cause}")));
+        |record: Record| encoder.record(&record).map_err(|cause| refuse(&format!("{}: {cause}", record.place)));
 
     let (mut sequences, mut stream) = (Vec::new(), Vec::new());
-    for encoded in lines.par_iter().map(encode).collect::<Vec<_>>() {
+    for encoded in records.into_par_iter().map(encode).collect::<Vec<_>>() {
         match encoded? {
             Encoded::Document(tokens) => stream.extend(tokens),
             Encoded::Chat(chat) => sequences.extend(chat),
@@ -102,19 +92,16 @@ impl<'a> Encoder<'a> {
         Ok(Self { checkpoint, length, end_of_document, end_of_reply: closing().unwrap_or(vec![end_of_document]) })
     }
 
-    fn line(&self, line: &str) -> std::result::Result<Encoded, String> {
-        let record = serde_json::from_str(line).map_err(|error| {
-            format!(
-                "{}; each line must hold one whole JSON object",
-                error.to_string().replace(" at line 1 column", " at column")
-            )
-        })?;
-        match record {
-            Record { text: Some(text), messages: None } if !text.trim().is_empty() => {
-                let tokens = self.checkpoint.tokenizer.encode_raw(&text).map_err(|error| error.to_string())?;
+    fn record(&self, record: &Record) -> std::result::Result<Encoded, String> {
+        match (record.get(&["text"]), record.list("messages")) {
+            (Some(text), None) => {
+                let tokens = self.checkpoint.tokenizer.encode_raw(text).map_err(|error| error.to_string())?;
                 Ok(Encoded::Document(tokens.into_iter().chain([self.end_of_document]).collect()))
             }
-            Record { text: None, messages: Some(turns) } => self.chat(turns).map(Encoded::Chat),
+            (None, Some(turns)) => {
+                let turns = turns.iter().map(Turn::deserialize).collect::<std::result::Result<_, _>>();
+                self.chat(turns.map_err(|error| format!("in \"messages\": {error}"))?).map(Encoded::Chat)
+            }
             _ => Err("it needs either a \"text\" that is not empty, or \"messages\"".into()),
         }
     }

@@ -267,8 +267,8 @@ fn a_bad_line_is_named_and_a_foreign_adapter_is_never_overwritten() {
     let base = Checkpoint::locate("fixtures/llama").unwrap();
     let long = CHAT.replace("How many?", &"x y ".repeat(200));
     let cases = [
-        ("{\"text\": \"cut", "line 3: EOF"),
-        ("{\"Text\": \"x\"}", "line 3: it needs either"),
+        ("{\"text\": \"cut", "line 3 does not start whole JSON"),
+        ("{\"txt\": \"x\"}", "line 3: it needs either"),
         (&CHAT.replace("assistant", "bot"), "line 3: the role `bot`"),
         (&CHAT.replace("assistant", "user"), "line 3: the chat has no message from the assistant"),
         (&long, "chats are never cut"),

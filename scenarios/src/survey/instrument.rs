@@ -164,8 +164,8 @@ impl Cell {
     /// What it says as a truth value. A blank is false.
     pub fn truth(&self) -> Option<bool> {
         match &*self.0.trim().to_lowercase() {
-            "true" | "yes" | "1" => Some(true),
-            "false" | "no" | "0" | "" => Some(false),
+            "true" | "yes" | "1" | "1.0" => Some(true),
+            "false" | "no" | "0" | "0.0" | "" => Some(false),
             _ => None,
         }
     }
