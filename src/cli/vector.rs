@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 
 use super::print;
 use super::progress::Progress;
-use crate::files::is_same_file;
 use crate::vectors::{Method, Reader, Recipe, Screen, Texts, refuse};
 use crate::{Error, Judge, Lab, Study};
 
@@ -96,7 +95,7 @@ impl MakeVector {
         {
             return Err(refuse(format!("--out {} must be a file in a folder that exists", self.out.display())));
         }
-        if self.data.iter().any(|data| is_same_file(data, &self.out)) {
+        if self.data.iter().any(|data| crate::files::is_same_file(data, &self.out)) {
             return Err(refuse("--out would overwrite the data"));
         }
         let mut texts = Texts::read(&self.data)?;
