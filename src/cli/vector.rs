@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::print;
 use super::progress::Progress;
-use crate::vectors::{Method, Reader, Recipe, Screen, Texts, refuse};
+use crate::vectors::{Method, Rater, Reader, Recipe, Screen, Texts, refuse};
 use crate::{Error, Judge, Lab, Study};
 
 /// Make a concept vector from contrasting texts, or convert or calibrate one.
@@ -112,7 +112,7 @@ impl MakeVector {
                 return Err(refuse("with --from, the data is only for --floor or --gap"));
             }
             Some(vector) if self.data.is_empty() => vector,
-            given => self.measure(checkpoint, texts, recipe, given, judge.as_ref().map(|judge| (lab, judge)))?,
+            given => self.measure(checkpoint, texts, recipe, given, judge)?,
         };
         vector.save(&self.out).map_err(refuse)?;
         let first_kept = usize::from(Vector::is_gguf(&self.out));
@@ -127,7 +127,7 @@ impl MakeVector {
         print(out, format!("{file}: {method} at {blocks} blocks. Unless told otherwise it is used at {usual:?}."))
     }
 
-    fn judge(&self, lab: &Lab, texts: &Texts, recipe: Option<&Recipe>) -> Result<Option<Judge>, Error> {
+    fn judge(&self, lab: &Lab, texts: &Texts, recipe: Option<&Recipe>) -> Result<Option<Rater>, Error> {
         let Some(((study, brain), recipe)) = self.judge.as_ref().zip(self.brain.as_ref()).zip(recipe) else {
             return Ok(None);
         };
@@ -136,11 +136,11 @@ impl MakeVector {
         }
         Screen::check(texts, recipe, self.persona.is_some(), self.write.is_some())?;
         let study = self.budget.into_iter().try_fold(lab.find_study(study)?, Study::budget)?;
-        Ok(Some(Judge::new(study, brain).named(Screen::BRAIN)))
+        Judge::new(study, brain).named(Screen::BRAIN).build_brain(lab).map(Some)
     }
 
     /// Drops the replies that fail, and gives a note of it for the vector's file.
-    fn screen(&self, judge: (&Lab, &Judge), texts: &mut Texts, recipe: &mut Recipe) -> Result<Value, Error> {
+    fn screen(&self, judge: Rater, texts: &mut Texts, recipe: &mut Recipe) -> Result<Value, Error> {
         let folder = self.out.with_added_extension("judge");
         let screen = Screen::new(texts, recipe, self.persona.clone());
         let (judged, kept) = screen.apply(judge, (texts, recipe), &folder, &mut Progress::new())?;
@@ -170,7 +170,7 @@ impl MakeVector {
         mut texts: Texts,
         mut recipe: Option<Recipe>,
         given: Option<Vector>,
-        judge: Option<(&Lab, &Judge)>,
+        judge: Option<Rater>,
     ) -> Result<Vector, Error> {
         if let Some(layer) = self.layers.last().filter(|layer| **layer >= checkpoint.layers()) {
             return Err(refuse(format!("there is no block {layer}; this model has 0 to {}", checkpoint.layers() - 1)));

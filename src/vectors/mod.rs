@@ -7,7 +7,7 @@ mod texts;
 mod truth;
 
 pub(crate) use extract::{Method, Reader, Recipe};
-pub(crate) use screen::Screen;
+pub(crate) use screen::{Rater, Screen};
 pub(crate) use texts::Texts;
 pub(crate) use truth::Statements;
 

@@ -1,26 +1,30 @@
 //! A judge that keeps only the replies which show what their instruction asked for.
 
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use commonweal_sim::driver::{Arm, Experiment};
 use commonweal_sim::journal::{Ending, Journal};
 use commonweal_sim::{
-    Await, Episode, Game, Metric, Next, Outline, Prompt, Question, Scenario, Seat, Wording, one_line,
+    Await, Brain, Episode, Game, Metric, Next, Outline, Prompt, Question, Scenario, Seat, Wording, one_line,
 };
 use serde::{Deserialize, Serialize};
 
 use super::texts::Example;
 use super::{Recipe, Texts, refuse};
+use crate::Error;
+use crate::brains::Servers;
 use crate::lab::all_ended;
 use crate::play::{Watch, play};
-use crate::{Error, Judge, Lab};
 
 static WORDING: LazyLock<Wording> = LazyLock::new(|| Wording::new(include_str!("screen.toml")));
 
 /// The least rating out of 100 that counts as showing a trait, or as coherent.
 const ENOUGH: f64 = 50.0;
 const WHOLLY_IN_ROLE: u32 = 3;
+
+/// The brain that judges, with its server if it has one.
+pub(crate) type Rater = (Arc<dyn Brain>, Servers);
 
 /// Judging as a scenario: episode k rates reply k.
 #[derive(Serialize, Deserialize)]
@@ -107,13 +111,12 @@ impl Screen {
     /// are kept. The judge's journal goes in `folder`, from which a second call carries on.
     pub fn apply(
         self,
-        (lab, judge): (&Lab, &Judge),
+        (brain, servers): Rater,
         (texts, recipe): (&mut Texts, &Recipe),
         folder: &Path,
         watch: &mut dyn Watch,
     ) -> Result<(usize, usize), Error> {
         let (is_persona, places) = (self.persona.is_some(), self.places.clone());
-        let (brain, servers) = judge.build_brain(lab)?;
         let game = Game::new(self).map_err(Error::Input)?;
         let experiment = Experiment {
             scenario: Self::NAME.into(),

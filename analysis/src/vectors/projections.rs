@@ -73,8 +73,10 @@ impl TruthReading {
             let change = |change: &Estimate| if place == 0 { "-".into() } else { figure(change) };
             let aucs = model.auc.values().map(figure).chain([change(&model.auc_change)]);
             separation.push([name.clone()].into_iter().chain(aucs).collect());
+            // Another adapter's reading of the same claims is the control.
+            let is_shown = |world: &String| models.values().any(|other| other.world.as_ref() == Some(world));
             for (world, own) in
-                model.own_less_other.iter().filter(|(world, _)| model.world.as_ref().is_none_or(|own| own == *world))
+                model.own_less_other.iter().filter(|(world, _)| model.world.is_none() || is_shown(world))
             {
                 let cells = own.iter().zip(&model.change[world]).flat_map(|(own, moved)| [figure(own), change(moved)]);
                 worlds.push([name.clone(), world.clone()].into_iter().chain(cells).collect());
@@ -83,7 +85,9 @@ impl TruthReading {
         let intervals = "Brackets hold 95% intervals over the held-out subjects, or over the claims. They do not cover \
                          what another training seed would give.";
         let reading = "A model that believes its world reads that world's claims as truer than the others' and their \
-                       negations as falser. Wording alone moves the base model's figures, so read the changes.";
+                       negations as falser. Wording alone moves the base model's figures, so read the changes. Any \
+                       training can also blur the direction and pull every figure towards 0, so compare adapters on the \
+                       same world's claims.";
         Section {
             title: "Truth probe".into(),
             findings: vec![about, reading.into(), intervals.into()],
