@@ -103,6 +103,8 @@ impl State {
         for entity in self.utterances.into_iter().map(|(entity, _)| entity).chain([self.entity]) {
             world.despawn(entity);
         }
+        // The world logs each component that is removed until it is told that nobody will look.
+        world.clear_trackers();
     }
 
     pub fn push(&mut self, kind: DeedKind) -> u32 {
@@ -387,5 +389,19 @@ impl Episode<'_> {
 
     fn event(&mut self, event: Event) {
         self.state.push(DeedKind::Event(event));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_world_keeps_nothing_of_episodes_that_are_long_over() {
+        let (mut world, outline) = (World::new(), Outline::new(["Ann", "Bo"]));
+        for number in 1..=1000 {
+            State::spawn(&mut world, [0, 1, number].into(), 0, &outline).despawn(&mut world);
+        }
+        assert!(world.removed::<Memory>().count() == 0 && world.entities().len() < 1000);
     }
 }
