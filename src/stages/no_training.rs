@@ -10,7 +10,8 @@ use crate::study::{Problem, Trained};
 
 const CAUSE: &str = "this program was built without commonweal's `local` feature, and cannot train";
 
-pub(super) type Bases = ();
+#[derive(Default)]
+pub(super) struct Bases {}
 
 pub(super) struct TrainStage;
 

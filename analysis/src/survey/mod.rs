@@ -94,8 +94,11 @@ pub(crate) fn adjust_headlines(summary: &mut Summary) {
     Difference::adjust(family.into_iter());
 }
 
+/// A condition, a replicate, and the rest of a row.
+type ItemRow<'a> = (&'a Condition, u32, Vec<Value>);
+
 /// Each item's value of each score that is a mean over items, with its condition and replicate.
-pub(crate) fn item_rows(journal: &Journal) -> Result<Vec<(&Condition, u32, Vec<Value>)>, JournalError> {
+pub(crate) fn item_rows(journal: &Journal) -> Result<Vec<ItemRow<'_>>, JournalError> {
     let mut rows = Vec::new();
     for (condition, profile) in profiles(journal)? {
         let means = || profile.scores.iter().filter(|(_, one)| matches!(one.score.rule, Rule::Mean | Rule::Difference));

@@ -13,7 +13,7 @@ fn blueprints() -> impl Iterator<Item = (u64, Blueprint)> {
         |given: &str, pronoun: &str| Person { given: given.into(), family: "Ito".into(), pronoun: pronoun.into() };
     (0..240).map(move |number: usize| {
         let (seed, genre) = (seeds[number % seeds.len()].clone(), genres[number % genres.len()].clone());
-        let (words, presupposes) = (lengths[number / 24 % 2], number / 48 % 2 == 0);
+        let (words, presupposes) = (lengths[number / 24 % 2], (number / 48).is_multiple_of(2));
         let (person, observer) = (person("Ada", "she"), person("Hugo", "he"));
         (number as u64, Blueprint { seed, genre, words, presupposes, person, observer, place: "Dalby".into() })
     })
