@@ -72,8 +72,11 @@ fn survives_kills(kills: u32, episodes: u32) {
     let server = Mock::start(move |call| if call.number > gate.load(SeqCst) { Act::Stall } else { unsound(call) });
     let desk = after_an_unbroken_run(&server, episodes, &format!("{PRICED}\ntimeout_seconds = 0.5\nretries = 20"));
     let (places, mut random) = (answered(&desk, "unbroken"), Stream::keyed(1, &[], &["kills"]));
-    let (mut kept, mut lost) = (HashMap::new(), 0);
-    for _ in 0..kills {
+    let (mut kept, mut lost, mut killed) = (HashMap::new(), 0, 0);
+    // How far a run gets between kills depends on the machine's load, so they go on until enough fell in its midst.
+    while killed < kills || lost == 0 || kept.len() <= places.len() / 10 {
+        killed += 1;
+        assert!(killed <= 10 * kills, "the kills do not fall in the midst of play");
         let first = server.count();
         last_call.store(first + random.below(places.len() / kills as usize), SeqCst);
         let mut child = desk.start(&format!("{RUN} --set window=3"));
@@ -105,11 +108,10 @@ fn survives_kills(kills: u32, episodes: u32) {
         }
         (kept, lost) = (now, lost + in_flight.len());
     }
-    assert!(lost > 0 && kept.len() > places.len() / 10, "the kills fell in the midst of play");
     last_call.store(usize::MAX, SeqCst);
     assert_resumes(&desk, &server);
     assert!(desk.spent("run").total() > bill(&server.calls()));
-    println!("{kills} kills: {} replies, {} tries, {lost} in flight at a kill", places.len(), server.count());
+    println!("{killed} kills: {} replies, {} tries, {lost} in flight at a kill", places.len(), server.count());
 }
 
 #[test]
