@@ -1,7 +1,7 @@
 //! Ctrl-C and its like, while a run plays.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
@@ -9,7 +9,7 @@ use signal_hook::flag;
 /// What a shell reports for a program that Ctrl-C ended.
 const STATUS: i32 = 130;
 
-/// Handlers cannot be taken back, so every stage of a command shares these.
+/// Handlers cannot be taken back, so every run of a process shares these. A signal that finds this set ends the process.
 /// A signal that cannot be caught ends the process, which loses only the calls in flight.
 static RAISED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
     let raised = Arc::new(AtomicBool::new(false));
@@ -23,12 +23,19 @@ static RAISED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
     raised
 });
 
+/// How many runs are playing: a program, or its tests, may play several at once.
+static PLAYING: Mutex<usize> = Mutex::new(0);
+
 /// While this lives, the first Ctrl-C or SIGTERM asks the run to stop. Any other ends the process.
 pub(super) struct Interrupt(());
 
 impl Interrupt {
     pub fn catch() -> Self {
-        RAISED.store(false, Relaxed);
+        let mut playing = PLAYING.lock().expect("nothing panics under this lock");
+        if *playing == 0 {
+            RAISED.store(false, Relaxed);
+        }
+        *playing += 1;
         Self(())
     }
 
@@ -39,6 +46,10 @@ impl Interrupt {
 
 impl Drop for Interrupt {
     fn drop(&mut self) {
-        RAISED.store(true, Relaxed);
+        let mut playing = PLAYING.lock().expect("nothing panics under this lock");
+        *playing -= 1;
+        if *playing == 0 {
+            RAISED.store(true, Relaxed);
+        }
     }
 }

@@ -1,5 +1,8 @@
 //! The commands, as a user types them.
 
+use std::process::ExitCode;
+use std::sync::{Arc, Barrier, Once};
+
 use commonweal::prelude::*;
 
 use crate::support::*;
@@ -87,4 +90,30 @@ fn every_command_has_an_example_of_itself_in_its_help() {
         let names = listing.lines().map_while(|line| line.split_whitespace().next()).filter(|name| *name != "help");
         commands.extend(names.map(|name| [&command[..], &[name.to_owned()]].concat()));
     }
+}
+
+#[test]
+fn a_command_that_ends_does_not_interrupt_another_in_the_same_process() {
+    let folder = folder();
+    let run = |lab: Lab, name: &str, script: &str| {
+        let (study, out) = (folder.path().join(format!("{name}.toml")), folder.path().join(name));
+        let text = format!("scenario = 'trust'\nepisodes = 20\nwindow = 1\nbrains.b.script = '{script}'");
+        std::fs::write(&study, text).unwrap();
+        lab.main_with(["commonweal", "run", study.to_str().unwrap(), "--out", out.to_str().unwrap()])
+    };
+    // The long run's first question is answered only once the short run has come and gone.
+    let (meeting, once) = (Arc::new(Barrier::new(2)), Once::new());
+    let other_side = meeting.clone();
+    let patient = Lab::new().script("patient", move |_| {
+        once.call_once(|| (0..2).for_each(|_| _ = other_side.wait()));
+        Ok(0.into())
+    });
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            meeting.wait();
+            run(Lab::new(), "short", "reciprocator");
+            meeting.wait();
+        });
+        assert_eq!(run(patient, "long", "patient"), ExitCode::SUCCESS);
+    });
 }
