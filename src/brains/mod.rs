@@ -100,6 +100,13 @@ impl Recipe {
         }
     }
 
+    pub fn calls_a_server(&self) -> bool {
+        #[cfg(feature = "api")]
+        return matches!(self, Self::Api(_));
+        #[cfg(not(feature = "api"))]
+        false
+    }
+
     /// A script has none.
     pub fn tariff(&self) -> Result<Option<Tariff>, Problem> {
         match self {

@@ -15,6 +15,7 @@ use toml::Table;
 pub(crate) use train::Meter;
 use train::TrainStage;
 
+use crate::brains::Recipe;
 use crate::error::unknown;
 use crate::lab::all_ended;
 use crate::play::{Unwatched, Watch};
@@ -62,6 +63,8 @@ pub(crate) struct Pipeline<'a> {
     lab: &'a Lab,
     stages: IndexMap<String, Stage>,
     sketch: Study,
+    /// An equal part of the budget for each play that seats an API brain, so that no order of resumes can overspend.
+    budget_of_each: Option<f64>,
 }
 
 impl<'a> Pipeline<'a> {
@@ -82,10 +85,13 @@ impl<'a> Pipeline<'a> {
             };
             stages.insert(name, stage);
         }
-        let pipeline = Self { study, lab, stages, sketch: study.last_stage(&planned.trained)? };
+        let sketch = study.last_stage(&planned.trained)?;
+        let mut pipeline = Self { study, lab, stages, sketch, budget_of_each: study.budget };
         // A slip in the last stage must not come to light after hours of training.
         if !pipeline.stages.is_empty() {
-            pipeline.sketches().try_for_each(|part| part.draft(lab).map(drop))?;
+            let pays = |part: &Study| Ok(u32::from(part.draft(lab)?.recipes.values().any(Recipe::calls_a_server)));
+            let payers = pipeline.sketches().map(pays).sum::<Result<u32, Error>>()?;
+            pipeline.budget_of_each = study.budget.map(|budget| budget / f64::from(payers.max(1)));
         }
         Ok(pipeline)
     }
@@ -115,15 +121,6 @@ impl<'a> Pipeline<'a> {
         self.training_stages().map(|(_, training)| training.sketch().adapters.len()).sum()
     }
 
-    /// An equal part of the budget for each play that has an API brain, so that no order of resumes can overspend.
-    fn budget_of_each(&self) -> Option<f64> {
-        let pays = |part: &&Study| {
-            let mut brains = part.table.get("brains").and_then(|brains| brains.as_table()).into_iter().flatten();
-            brains.any(|(_, brain)| brain.get("api").is_some())
-        };
-        self.study.budget.map(|budget| budget / self.sketches().filter(pays).count().max(1) as f64)
-    }
-
     /// Runs the stages, and gives the study's own play unless told to stop at `until`.
     pub fn run(
         &self,
@@ -143,7 +140,7 @@ impl<'a> Pipeline<'a> {
             Path::new(if out.is_some() { "" } else { ".." }).join(FOLDER).join(folder.file_name().unwrap_or_default())
         };
         let prepare = |mut part: Study| {
-            part.budget = self.budget_of_each();
+            part.budget = self.budget_of_each;
             part.prepare(self.lab)
         };
         let (mut made, mut earlier) = (Outputs::default(), Vec::new());

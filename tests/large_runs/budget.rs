@@ -169,3 +169,18 @@ fn what_cannot_be_budgeted_is_refused_before_any_call() {
     assert!(Lab::new().run(&study, desk.path("run")).unwrap_err().to_string().contains("used up"));
     assert_eq!(server.count(), 0);
 }
+
+#[test]
+fn stages_share_a_budget_with_the_plays_that_seat_an_api_brain() {
+    let server = Mock::start(fisher);
+    let staged = |seat: &str| {
+        let rest = format!(
+            "{PRICED}\n[brains.careful]\nscript = 'sustainable'\n\
+             [stages.first]\nscenario = 'trust'\nbrains = ['remote']\n\
+             [conditions.last]\nseats = ['{seat}', 'careful', 'careful', 'careful', 'careful']"
+        );
+        Desk::with(&lakes(&server, 1, &rest)).run("run s.toml --out run --budget 6")
+    };
+    assert!(!staged("careful").ended(0, &["of $6.00"]).err.contains("of $3.00"));
+    assert!(!staged("remote").ended(0, &["of $3.00"]).err.contains("of $6.00"));
+}
