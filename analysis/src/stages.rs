@@ -2,8 +2,7 @@
 
 use crate::Summary;
 use crate::section::Section;
-
-const CONDITIONS_ACROSS: usize = 4;
+use crate::tables::CONDITIONS_ACROSS;
 
 impl Summary {
     /// Adds the run of the stage `name` as sections, and under `details.stages`.

@@ -6,6 +6,9 @@ use crate::stats::{Bounds, Difference, Estimate, Test};
 use crate::terminal::{figure, number, p_value};
 use crate::{Comparison, ConditionSummary, EpisodeCounts, Summary};
 
+/// More than these do not fit across a terminal or a page.
+pub(crate) const CONDITIONS_ACROSS: usize = 4;
+
 /// Rows of cells, the header first.
 pub(crate) type Rows = Vec<Vec<String>>;
 

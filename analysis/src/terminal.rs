@@ -8,10 +8,10 @@ use comfy_table::presets::NOTHING;
 use crate::Summary;
 use crate::section::Section;
 use crate::stats::Estimate;
+use crate::tables::CONDITIONS_ACROSS;
 use crate::transcript::printable;
 
 /// More than these do not fit across a terminal.
-const CONDITIONS_ACROSS: usize = 4;
 const DIFFERENCES_ACROSS: usize = 2;
 
 impl fmt::Display for Summary {

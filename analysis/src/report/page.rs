@@ -5,10 +5,9 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::episodes::{MOST_BYTES, MOST_EPISODES, Transcripts};
 use super::{overview, plot};
 use crate::section::Section;
-use crate::tables::Rows;
+use crate::tables::{CONDITIONS_ACROSS, Rows};
 use crate::{Summary, printable};
 
-const CONDITIONS_ACROSS: usize = 4;
 /// Tables of one kind, and rows of one table. The JSON and the CSV tables have no limit.
 const MOST_TABLES: usize = 50;
 const MOST_ROWS: usize = 500;

@@ -7,11 +7,10 @@ use indexmap::{IndexMap, IndexSet};
 use super::profile::{Profile, Quality};
 use crate::section::{Figure, Layer, Mark, Section};
 use crate::stats::Estimate;
-use crate::tables::{BY_REPLICATE, Columns, Rows, list, percent, value, with_p};
+use crate::tables::{BY_REPLICATE, CONDITIONS_ACROSS, Columns, Rows, list, percent, value, with_p};
 use crate::terminal::{figure, number};
 use crate::{ConditionSummary, Summary};
 
-const CONDITIONS_ACROSS: usize = 4;
 /// As many as can be told apart by colour.
 const CONDITIONS_PLOTTED: usize = 8;
 const SCORES_IN_A_PLOT: usize = 24;

@@ -82,8 +82,7 @@ impl Speller {
     /// The end has the mass of the other tokens that close the word or number.
     fn expand(&mut self, logits: &[f32], vocabulary: &Vocabulary, sampler: &Sampler) {
         let (kernel, parent) = (sampler.kernel, self.at);
-        let (mut weights, top) = (logits.to_vec(), kernel.max(logits));
-        let total = f64::from(kernel.exponentiate(&mut weights, top, 1.0));
+        let (mut weights, total, top) = kernel.weigh(logits);
         let mut children = Vec::new();
         for (token, spelling) in self.allowed(vocabulary) {
             let text = [&self.nodes[parent].text, spelling].concat();

@@ -62,8 +62,8 @@ impl Streamer {
     }
 
     fn describe(&self, token: usize, source: Source, logits: &[f32], vocabulary: &Vocabulary, kernel: Kernel) -> Heard {
-        let top = kernel.max(logits);
-        let log_total = f64::from(top) + f64::from(kernel.exponentiate(&mut logits.to_vec(), top, 1.0)).ln();
+        let (_, total, top) = kernel.weigh(logits);
+        let log_total = f64::from(top) + total.ln();
         let entry = |token: usize| (vocabulary.bytes[token].to_vec(), f64::from(logits[token]) - log_total);
         let (bytes, logprob) = entry(token);
         let likeliest = greatest(logits, self.alternatives).into_iter().map(entry).collect();

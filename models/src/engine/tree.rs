@@ -119,8 +119,7 @@ impl Tree {
     /// Takes the logits of the next nodes in order.
     pub fn read(&mut self, logits: &[f32], vocabulary: &Vocabulary, kernel: Kernel) {
         let measure = |(logits, &node): (&[f32], &usize)| {
-            let (mut weights, top) = (logits.to_vec(), kernel.max(logits));
-            let total = f64::from(kernel.exponentiate(&mut weights, top, 1.0));
+            let (weights, total, top) = kernel.weigh(logits);
             let share = |table| f64::from(kernel.dot(&weights, table)) / total;
             let ending = self.nodes[node].tail.map_or(1.0, |tail| share(vocabulary.ends(tail)));
             let is_separator = vocabulary.separators.contains(&self.nodes[node].token);

@@ -51,6 +51,13 @@ impl Kernel {
         })
     }
 
+    /// Weights in proportion to the probabilities of `logits`, with their total, and the logit whose weight is 1.
+    pub fn weigh(self, logits: &[f32]) -> (Vec<f32>, f64, f32) {
+        let (mut weights, top) = (logits.to_vec(), self.max(logits));
+        let total = self.exponentiate(&mut weights, top, 1.0);
+        (weights, total.into(), top)
+    }
+
     pub fn dot(self, left: &[f32], right: &[f32]) -> f32 {
         vectorised!(self, dot(left, right, |left, right| left * right))
     }
