@@ -23,6 +23,8 @@ struct Node {
     parent: usize,
     text: String,
     tokens: Vec<u32>,
+    /// Whether it is a valid number and then `.` or `,`, which ends that number unless a digit follows.
+    is_separator: bool,
     /// The probability of its last token.
     chance: f64,
     /// At most this share of its continuations is valid. It is 1 until the node is read.
@@ -42,7 +44,8 @@ pub struct Speller {
 
 impl Speller {
     pub fn new(language: Arc<dyn Language>) -> Self {
-        let root = Node { parent: 0, text: String::new(), tokens: Vec::new(), chance: 1.0, bound: 1.0, next: None };
+        let (text, tokens) = Default::default();
+        let root = Node { parent: 0, text, tokens, is_separator: false, chance: 1.0, bound: 1.0, next: None };
         Self { language, nodes: vec![root], at: 0, restarts: 0 }
     }
 
@@ -70,6 +73,9 @@ impl Speller {
                 None => has_ended = true,
             }
         }
+        if has_ended && self.nodes[node].is_separator {
+            node = self.nodes[node].parent;
+        }
         self.move_to(node, context)?;
         let valid_mass = self.nodes[0].bound.min(1.0);
         Ok(has_ended.then(|| Piece::Spelled { text: self.nodes[node].text.clone(), valid_mass }))
@@ -83,19 +89,24 @@ impl Speller {
     fn expand(&mut self, logits: &[f32], vocabulary: &Vocabulary, sampler: &Sampler) {
         let (kernel, parent) = (sampler.kernel, self.at);
         let (mut weights, total, top) = kernel.weigh(logits);
-        let mut children = Vec::new();
-        for (token, spelling) in self.allowed(vocabulary) {
+        let (mut children, separators) = (Vec::new(), self.separators(vocabulary));
+        for (token, spelling) in self.allowed(vocabulary, separators) {
             let text = [&self.nodes[parent].text, spelling].concat();
             let tokens = [&self.nodes[parent].tokens[..], &[token as u32]].concat();
             let next = self.language.is_finished(&text).then(|| (Vec::new(), 1.0));
             let chance = f64::from(logits[token] - top).exp() / total;
+            let is_separator = separators.contains(&(token as u32)) && !self.language.accepts(&text);
             children.push(self.nodes.len());
-            self.nodes.push(Node { parent, text, tokens, chance, bound: 1.0, next });
+            self.nodes.push(Node { parent, text, tokens, is_separator, chance, bound: 1.0, next });
             weights[token] = 0.0;
         }
-        let text = &self.nodes[parent].text;
-        let ending =
-            if self.language.accepts(text) { kernel.dot(&weights, vocabulary.ends(Tail::of(text))) } else { 0.0 };
+        let ending = match &self.nodes[parent] {
+            Node { is_separator: true, .. } => {
+                (kernel.sum(&weights) - kernel.dot(&weights, &vocabulary.starts_number)).max(0.0)
+            }
+            Node { text, .. } if self.language.accepts(text) => kernel.dot(&weights, vocabulary.ends(Tail::of(text))),
+            _ => 0.0,
+        };
         self.nodes[parent].next = Some((children, f64::from(ending) / total));
 
         let ancestors = std::iter::successors(Some(parent), |node| (*node > 0).then(|| self.nodes[*node].parent));
@@ -116,7 +127,13 @@ impl Speller {
         context.extend(&to[shared..])
     }
 
-    fn allowed<'v>(&self, vocabulary: &'v Vocabulary) -> Vec<(usize, &'v str)> {
+    /// The tokens after which the next one tells whether the present node's number has ended.
+    fn separators<'v>(&self, vocabulary: &'v Vocabulary) -> &'v [u32] {
+        let text = &self.nodes[self.at].text;
+        if Tail::of(text) == Tail::Number && self.language.accepts(text) { &vocabulary.separators } else { &[] }
+    }
+
+    fn allowed<'v>(&self, vocabulary: &'v Vocabulary, separators: &[u32]) -> Vec<(usize, &'v str)> {
         let so_far = &self.nodes[self.at].text;
         let mut text = so_far.clone();
         let mut could_follow = |more: &str| {
@@ -127,9 +144,10 @@ impl Speller {
         let mut openings = HashMap::new();
         let texts = vocabulary.bytes.iter().enumerate().filter(|&(token, _)| vocabulary.kinds[token] == Kind::Text);
         let whole = texts.filter_map(|(token, bytes)| Some((token, str::from_utf8(bytes).ok()?)));
-        let is_allowed = |&(_, spelling): &(usize, &'v str)| {
+        let is_allowed = |&(token, spelling): &(usize, &'v str)| {
             let opening = &spelling[..spelling.ceil_char_boundary(2)];
-            *openings.entry(opening).or_insert_with(|| could_follow(opening)) && could_follow(spelling)
+            separators.contains(&(token as u32))
+                || *openings.entry(opening).or_insert_with(|| could_follow(opening)) && could_follow(spelling)
         };
         whole.filter(is_allowed).collect()
     }

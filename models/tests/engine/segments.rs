@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use commonweal_models::{Engine, Job, Options, Piece, Sampling, Segment};
+use commonweal_models::{Engine, Job, Language, Options, Piece, Sampling, Segment};
 
 use crate::puppet::{END, Table, puppet};
 use crate::support::*;
@@ -84,6 +84,33 @@ fn spelling_draws_from_the_model_given_a_valid_text() {
     let (likeliest, valid_mass) = spelled(&first_piece(&engine, job));
     assert_eq!(likeliest, " 2");
     assert_close(&[valid_mass], &[0.19], 1e-3, "the valid mass");
+}
+
+#[test]
+fn spelling_tells_a_full_stop_from_a_decimal_point_as_a_pick_does() {
+    /// Up to 10, and `1.5`.
+    struct WithAHalf;
+    impl Language for WithAHalf {
+        fn could_start(&self, text: &str) -> bool {
+            UpTo(10).could_start(text) || " 1.5".starts_with(text)
+        }
+
+        fn accepts(&self, text: &str) -> bool {
+            UpTo(10).accepts(text) || text == " 1.5"
+        }
+    }
+    let engine = puppet(NUMBERS);
+    let languages: [(Arc<dyn Language>, _); 2] = [(Arc::new(UpTo(10)), 0.0), (Arc::new(WithAHalf), 0.09)];
+    for (language, half) in languages {
+        let job = raw(":", [Segment::Spell(language)]);
+        let draws = engine.run_all((0..4000).map(|seed| seeded(seed, job.clone())));
+        let mass = |wanted: &str| {
+            let is_wanted = |piece: &Piece| matches!(piece, Piece::Spelled { text, .. } if text == wanted);
+            let count = draws.iter().filter(|draw| is_wanted(&draw.as_ref().unwrap().pieces[0])).count();
+            count as f64 / 4000.0 * (0.81 + half)
+        };
+        assert_close(&[" 1", " 10", " 2", " 1.5"].map(mass), &[0.21, 0.3, 0.3, half], 0.02, "the masses");
+    }
 }
 
 #[test]
