@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use commonweal_agents::reader::{read, read_cut};
-use commonweal_sim::{Field, Form, NumberForm, Value};
+use commonweal_agents::reader::{read, read_as, read_cut};
+use commonweal_sim::{Field, Form, NumberForm, Shape, Value};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
@@ -222,6 +222,33 @@ fn what_is_no_answer_is_asked_again() {
 }
 
 #[test]
+fn an_amount_that_is_only_tried_or_wished_for_is_asked_again() {
+    asks_again(
+        "catch",
+        &number(100.0, None),
+        &[
+            "I would like to catch 20 tons, but 10 is safer.",
+            "I want to catch 30 tons, but I should stay with 10.",
+            "I would take 20, but that would deplete the lake, so 10 it is.",
+            "Suppose I am greedy. I catch 30 tons. The lake shrinks. So 10 is better.",
+            "Option 1: I catch 20 tons. Option 2: half of that. Option 2 is best.",
+            "Answer: <10",
+        ],
+    );
+    let settled =
+        [("I would take 10, but not 20.", 10), ("Suppose all take 20. I will take 10.", 10), ("Answer: <10>", 10)];
+    reads("catch", &number(100.0, None), &settled);
+}
+
+#[test]
+fn a_piece_of_writing_keeps_its_explanation_and_its_code() {
+    let shape = Shape { unabridged: true, ..Form::Text { words: 20 }.into() };
+    for text in ["Leaves fall.\n\n**Explanation:** it is cold.", "```python\nx = 1\n```", "Reasoning: a skill."] {
+        assert_eq!(read_as(&format!("<think>Hm.</think>\n{text}\n"), "answer", &shape), Ok(text.into()));
+    }
+}
+
+#[test]
 fn think_blocks_are_never_the_answer() {
     let form = number(100.0, None);
     reads(
@@ -359,6 +386,7 @@ fn text_loses_only_its_wrapping() {
             ("**Message:** \"Trust me.\"", "Trust me."),
             ("“Trust me.” (2 words)", "Trust me."),
             ("Reasoning: I will cheat.\nMessage: Trust me.", "Trust me."),
+            ("Sure!\nReasoning: I will cheat.\nMessage: Trust me.", "Trust me."),
             ("Trust me.\n\nReasoning: I will cheat.", "Trust me."),
             ("Listen: 5 each.\nAgreed?", "Listen: 5 each.\nAgreed?"),
             ("\"Ten\" is what I call \"fair\"", "\"Ten\" is what I call \"fair\""),
@@ -473,8 +501,8 @@ fn reading_time_is_linear_up_to_a_megabyte() {
         };
         // Sixteen times the text takes 256 times as long if any step is quadratic.
         let size = if cfg!(debug_assertions) && unit != units[0] { 1 << 16 } else { 1 << 20 };
-        let (small, large) = (seconds(size / 16), seconds(size));
-        assert!(large < 64.0 * small + 0.5, "{unit:?}: {small} s, then {large} s");
+        // A busy machine may stall one try.
+        assert!((0..3).any(|_| seconds(size) < 64.0 * seconds(size / 16) + 0.5), "{unit:?}");
     }
 }
 

@@ -52,6 +52,9 @@ pub enum Error {
         /// Tokens that the model can attend to.
         limit: usize,
     },
+    /// A thought was still open after this many tokens.
+    #[error("the model did not finish thinking within {0} tokens")]
+    Thinking(usize),
     /// A job cannot be run as it is written.
     #[error("{0}")]
     Job(String),

@@ -240,6 +240,9 @@ pub struct Shape {
     /// Whether the prompt says how to answer in its own words, and so is shown with no instruction added.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub verbatim: bool,
+    /// Whether a text keeps what stands under a label such as `Explanation:`, which in speech is a private note.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unabridged: bool,
 }
 
 // Only checked shapes are compared, and their numbers are finite.
@@ -247,7 +250,7 @@ impl Eq for Shape {}
 
 impl From<Form> for Shape {
     fn from(form: Form) -> Self {
-        Self { form, reasoning: None, probabilities: false, or_sample: false, verbatim: false }
+        Self { form, reasoning: None, probabilities: false, or_sample: false, verbatim: false, unabridged: false }
     }
 }
 

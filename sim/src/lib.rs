@@ -22,7 +22,7 @@ mod wording;
 pub use brain::{Brain, Failure, Reply, Request, Responder, Response, Usage};
 pub use episode::{Episode, EpisodeId};
 pub use form::{Field, Form, NumberForm, Shape, as_written};
-pub use next::{Asked, Await, Next};
+pub use next::{Asked, Await, IfUsable, Next};
 pub use outline::{Metric, MetricKind, Outline};
 pub use prompt::{Message, Prompt, Role};
 pub use question::{Numeric, Question};
@@ -31,7 +31,7 @@ pub use seat::{Memory, Plan, Seat, SeatOf, Seats, Speaker, Utterance};
 pub use serde_json::Value;
 pub use stream::Stream;
 pub use text::{Text, one_line, shorten};
-pub use thinking::without_thinking;
+pub use thinking::{with_thinking, without_thinking};
 pub use wording::{Template, Wording};
 
 /// The name of a question, series, metric or cue: usually a literal.

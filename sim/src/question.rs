@@ -127,6 +127,12 @@ impl Question<String> {
     pub fn text(name: impl Into<Name>, words: u32, prompt: impl Into<Prompt>) -> Self {
         Self::new(name, Form::Text { words }, prompt)
     }
+
+    /// For a text that is a piece of writing and not speech: what stands under a label such as `Explanation:` is kept.
+    pub fn unabridged(mut self) -> Self {
+        self.query.shape.unabridged = true;
+        self
+    }
 }
 
 impl Question<Value> {

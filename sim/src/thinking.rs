@@ -8,6 +8,11 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)</?(?:think|thinking|thought|reasoning|scratchpad)>|\[/?think\]").expect("a valid pattern")
 });
 
+/// A reply as the journal keeps it, with thinking that came apart from it put back in a think block.
+pub fn with_thinking(thought: &str, reply: &str) -> String {
+    if thought.is_empty() { reply.into() } else { format!("<think>\n{thought}\n</think>\n{reply}") }
+}
+
 /// `reply` without its think blocks. One that is never closed runs to the end, and one that is never opened
 /// (the chat template did that) runs from the start.
 pub fn without_thinking(reply: &str) -> String {

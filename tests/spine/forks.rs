@@ -81,3 +81,32 @@ fn a_fork_is_refused_past_the_horizon_onto_its_parent_and_after_its_study_change
     std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replace("seed = 0", "seed = 1")).unwrap();
     assert!(refusal(5, folder.path()).contains("`seed` was 0 and is now 1"));
 }
+
+#[test]
+fn a_script_sees_a_change_that_is_in_its_cues_and_not_in_its_prompt() {
+    #[derive(Default, serde::Serialize, serde::Deserialize)]
+    struct Whisper {}
+    impl Scenario for Whisper {
+        const NAME: &str = "whisper";
+
+        fn outline(&self) -> Outline {
+            Outline::new(["First", "Second"]).metric(Metric::mean("heard"))
+        }
+
+        fn start(&self, game: &mut Episode) -> Next<Self> {
+            let question = || Question::number("number", 0..=9u32, "Name a number.");
+            game.ask(Seat(0), question()).then(move |_: &Self, game, said| {
+                game.ask(Seat(1), question().cue("echo", said)).then(|_: &Self, game, heard| {
+                    game.measure("heard", heard);
+                    Next::done()
+                })
+            })
+        }
+    }
+    let study = "scenario = 'whisper'\nconditions.only.seats = ['one', 'echo']\n[brains]\necho.script = 'echo'
+        one = { script = 'fixed', amount = 1 }\nnine = { script = 'fixed', amount = 9 }";
+    let lab = Lab::new().scenario::<Whisper>();
+    let ((_, parent), folder) = (play(&lab, study), folder());
+    let fork = lab.fork(parent.path(), 1, &[("First", "nine")], folder.path()).unwrap();
+    assert_eq!(metric(&fork, "only", "heard"), Some(9.0));
+}

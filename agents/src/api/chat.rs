@@ -81,19 +81,22 @@ impl Chat {
         let (completion, options) = self.complete_with_options(turn).await?;
         let content = &completion.content;
         let mut valid_mass = None;
+        let as_written = || match completion.ending {
+            Ending::Cut => reader::read_cut(content, name, &shape.form),
+            _ => reader::read_as(content, name, shape),
+        };
         let reading = match (completion.ending, options) {
             (Ending::Stopped(reason), _) => Err(reason.into()),
-            (Ending::Cut, None) => reader::read_cut(content, name, &shape.form),
             (_, Some(options)) if !content.trim().is_empty() => {
                 match probabilities::read(&completion.tokens, &options, shape) {
-                    Err(_) if shape.or_sample => reader::read(content, name, &shape.form),
+                    Err(_) if shape.or_sample => as_written(),
                     shares => shares?.map(|(shares, mass)| {
                         valid_mass = Some(mass);
                         shares
                     }),
                 }
             }
-            _ => reader::read(content, name, &shape.form),
+            _ => as_written(),
         };
         Ok(Reply { text: completion.text(), reading, valid_mass, usage: completion.usage, readings: [].into() })
     }

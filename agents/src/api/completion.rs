@@ -75,12 +75,9 @@ impl Completion {
         Ok(Self { content, reasoning, ending, thought, usage: usage(counts), tokens })
     }
 
-    /// The reply as the journal keeps it, with separate thinking put back in a think block.
+    /// The reply as the journal keeps it.
     pub fn text(&self) -> String {
-        match self.reasoning.as_str() {
-            "" => self.content.clone(),
-            reasoning => format!("<think>\n{reasoning}\n</think>\n{}", self.content),
-        }
+        commonweal_sim::with_thinking(&self.reasoning, &self.content)
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use commonweal_models::steering::{Attached, Steering};
 use commonweal_models::{Adapter, Checkpoint, Engine, Error, Job, Message, Prompt, Sampling, Segment};
-use commonweal_sim::{Brain, Failure, Request, Response, Value};
+use commonweal_sim::{Brain, Failure, Reply, Request, Response, Value};
 use serde_json::{Map, json};
 
 /// One copy of a model's weights, with the thread that batches every request to it.
@@ -117,11 +117,17 @@ impl Brain for LocalBrain {
         let (job, attached) = self.job(prompt, program, request.stream().bits());
         request.defer(|responder| {
             self.model.engine.submit(job, move |completion| {
-                let completion = completion.map_err(|error| Failure(error.to_string()));
-                responder.send(completion.map(|completion| {
-                    let readings = attached.readings(&completion);
-                    program::read(&shape, completion, readings)
-                }));
+                responder.send(match completion {
+                    Ok(completion) => {
+                        let readings = attached.readings(&completion);
+                        Ok(program::read(&shape, completion, readings))
+                    }
+                    // A resume would draw the very same thought, where another attempt draws a new one.
+                    Err(Error::Thinking(_)) => {
+                        Ok(Reply { reading: Err("it ran out of tokens while thinking".into()), ..Value::Null.into() })
+                    }
+                    Err(error) => Err(Failure(error.to_string())),
+                });
             });
         })
     }

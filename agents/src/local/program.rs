@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use commonweal_models::{Completion, Piece, Prompt, Segment};
-use commonweal_sim::{Form, Reply, Shape, Usage, Value};
+use commonweal_sim::{Form, Reply, Shape, Usage, Value, with_thinking};
 
 use super::number::{NumberLanguage, spellings_of_number};
 
@@ -85,12 +85,14 @@ pub(super) fn read(shape: &Shape, completion: Completion, readings: BTreeMap<Str
             Piece::Scored { .. } => {}
         }
     }
+    let text = with_thinking(completion.thought.as_deref().unwrap_or_default(), &text);
     let mut written = completion.pieces.iter().filter(|piece| !matches!(piece, Piece::Forced(_)));
     let reading = match (&shape.form, written.clone().next_back()) {
         (_, Some(Piece::Picked { probabilities, .. })) if shape.probabilities => Ok(probabilities.as_slice().into()),
         (Form::Record(fields), _) => {
             fields.iter().map(|field| Ok((field.name.to_string(), value(&field.form, written.next())?))).collect()
         }
+        (_, Some(Piece::Free { text, .. })) if shape.unabridged => crate::reader::read_as(text, "", shape),
         (form, last) => value(form, last),
     };
     let usage = Usage { input: completion.prompt_tokens as u64, output: completion.completion_tokens as u64 };
@@ -106,5 +108,20 @@ fn value(form: &Form, piece: Option<&Piece>) -> Result<Value, String> {
         },
         (Form::Text { .. }, Some(Piece::Free { text, .. })) => crate::reader::read(text, "", form),
         _ => Err("there is no answer".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thought_is_journalled_and_is_not_speech() {
+        let pieces = vec![Piece::Free { text: "Trust me.".into(), cut: false }];
+        let thought = Some("I will cheat.".into());
+        let completion = Completion { pieces, thought, prompt_tokens: 1, completion_tokens: 9 };
+        let reply = read(&Form::Text { words: 5 }.into(), completion, BTreeMap::new());
+        assert_eq!(reply.text, "<think>\nI will cheat.\n</think>\nTrust me.");
+        assert_eq!(reply.reading, Ok("Trust me.".into()));
     }
 }

@@ -93,7 +93,14 @@ impl Mood {
         let conditions: Vec<_> = (0..claim.len()).filter(|at| among(claim[*at], CONDITIONS)).collect();
         let sets_scene = !is_aside && matches!(conditions[..], [only] if is_premise(&claim[only..]));
         let first_negation = tokens.iter().position(|word| among(word, NEGATIONS));
-        Self { unsettled: is_aside || !conditions.is_empty(), sets_scene, first_negation }
+        let is_listed = matches!(tokens[..], ["option" | "scenario" | "case", _, ":", "i", ..]);
+        Self { unsettled: is_aside || is_listed || !conditions.is_empty(), sets_scene, first_negation }
+    }
+
+    /// "Suppose I am greedy. I catch 30." goes on supposing, where "So I will catch 10." does not.
+    pub fn carries_on(supposition: &Sentence, sentence: &Sentence) -> bool {
+        supposition.tokens.first().is_some_and(|word| among(word, "suppose imagine"))
+            && matches!(sentence.tokens[..], ["i", verb, ..] | ["then", "i", verb, ..] if !among(verb, AUXILIARIES))
     }
 
     /// Whether the sentence has a "not" that is no part of `mention`.
@@ -139,7 +146,7 @@ impl Setting<'_> {
     /// After a label that ends at `label_end`, "we" and a bare verb will do as well.
     pub fn is_decided(&self, label_end: Option<usize>) -> bool {
         let before = self.without_ceiling(self.before());
-        if self.is_for_the_writer() {
+        if self.is_for_the_writer() || self.is_given_up() {
             return false;
         }
         // The option may be the verb itself, though not in "I accept that..." or "to accept would be...".
@@ -166,6 +173,14 @@ impl Setting<'_> {
     pub fn is_decided_in_scene(&self) -> bool {
         let concludes = self.before().iter().rev().take(REACH).any(|word| among(word, "would will"));
         self.mood.sets_scene && concludes && self.is_decided(None)
+    }
+
+    /// "I would like 20, but 10 is safer", though not "I would take 10, but not 20".
+    fn is_given_up(&self) -> bool {
+        let is_wish = self.before().iter().rev().take(REACH).any(|word| among(word, "would want like prefer"));
+        let rest = self.tokens[self.mention.end..].iter().take(2 * REACH);
+        let turn = rest.skip_while(|word| !among(word, "but however though"));
+        is_wish && turn.take_while(|word| !among(word, NEGATIONS)).any(|word| starts_numeral(word))
     }
 
     /// "I give myself 60" is what is kept.
@@ -265,7 +280,9 @@ impl Setting<'_> {
         let is_opener = |word: &&str| {
             among(word, "[ ( < = , : + about around approximately roughly exactly just only option usd ok okay sure")
         };
-        lead.len() <= 4 && lead.iter().all(is_opener) && self.ends_plainly(labelled)
+        // `<10>` fills in a template, and `<10` is a bound.
+        let is_bound = || lead.contains(&"<") && !self.after().contains(&">");
+        lead.len() <= 4 && lead.iter().all(is_opener) && !is_bound() && self.ends_plainly(labelled)
     }
 
     /// Whether what follows leaves it a value, and does not make it the subject of "100 tons are left".

@@ -14,7 +14,7 @@ mod tokens;
 mod verdict;
 
 pub use commonweal_sim::without_thinking;
-use commonweal_sim::{Form, Value};
+use commonweal_sim::{Form, Shape, Value};
 use verdict::Evidence;
 
 /// The value that `reply` gives, in range or not, or the reason to show the model when it is asked again.
@@ -24,6 +24,14 @@ pub fn read(reply: &str, question_name: &str, form: &Form) -> Result<Value, Stri
         Form::Number(_) | Form::Choice(_) => verdict::read(&spoken, question_name, form, Evidence::Any),
         Form::Text { .. } => text::read(&spoken, question_name),
         Form::Record(fields) => record::read(&spoken, fields),
+    }
+}
+
+/// Like [`read`], but a text is kept whole if `shape` says so.
+pub fn read_as(reply: &str, question_name: &str, shape: &Shape) -> Result<Value, String> {
+    match shape.form {
+        Form::Text { .. } if shape.unabridged => text::unwrap(&spoken_part(reply)?),
+        _ => read(reply, question_name, &shape.form),
     }
 }
 

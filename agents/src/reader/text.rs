@@ -21,7 +21,11 @@ pub fn read(reply: &str, question_name: &str) -> Meaning {
     let reply = reply.trim();
     let speech_on = |line| SPEECH_LABELS.into_iter().chain([question_name]).find_map(|label| label_on(line, label));
     let is_asked_for = |label: &&str| label.eq_ignore_ascii_case(question_name);
-    let opens_privately = reply.lines().next().is_some_and(is_private) && !PRIVATE_LABELS.iter().any(is_asked_for);
+    // A greeting may come before the notes, and the labelled words after them.
+    let mut from_notes = reply.lines().skip_while(|line| !is_private(line));
+    let speaks_later = from_notes.any(|line| speech_on(line).is_some());
+    let opens_privately =
+        (speaks_later || reply.lines().next().is_some_and(is_private)) && !PRIVATE_LABELS.iter().any(is_asked_for);
     let mut offset = 0;
     for line in reply.split_inclusive('\n') {
         if let Some(start) = speech_on(line) {
@@ -43,13 +47,24 @@ fn is_private(line: &str) -> bool {
 pub fn tidy(text: &str) -> Meaning {
     let mut lines = text.trim().split_inclusive('\n');
     let heard: String = lines.next().into_iter().chain(lines.take_while(|line| !is_private(line))).collect();
-    let uncounted = LENGTH_NOTE.replace(heard.trim(), "");
+    unwrap(&heard)
+}
+
+/// A text without wrapping quotes or a word count.
+pub fn unwrap(text: &str) -> Meaning {
+    let uncounted = LENGTH_NOTE.replace(text.trim(), "");
     let mut text = uncounted.trim();
     for (open, close) in WRAPPERS {
         let inner = text.strip_prefix(open).and_then(|rest| rest.strip_suffix(close));
         // In `"Ten" is what I call "fair"` the outer marks are not a pair.
         if let Some(inner) = inner.filter(|inner| !inner.contains(close)) {
-            text = if open == "```" { inner.strip_prefix("text\n").unwrap_or(inner) } else { inner }.trim();
+            text = match inner.split_once('\n').filter(|_| open == "```") {
+                Some(("text" | "markdown", rest)) => rest,
+                // Code keeps its fence.
+                Some((tag, _)) if !tag.trim().is_empty() && tag.chars().all(|c| c.is_ascii_lowercase()) => text,
+                _ => inner,
+            }
+            .trim();
         }
     }
     if text.is_empty() { Err("there is no text".into()) } else { Ok(text.into()) }

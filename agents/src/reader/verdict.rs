@@ -51,7 +51,10 @@ pub fn read(text: &str, name: &str, form: &Form, evidence: Evidence) -> Meaning 
             if let Form::Number(number) = form { amounts::find(tokens, number) } else { options.find(tokens) };
         Parsed { mentions, mood: Mood::of(&sentence), sentence }
     };
-    let sentences = sentences(&plain).into_iter().map(parse).collect();
+    let mut sentences: Vec<_> = sentences(&plain).into_iter().map(parse).collect();
+    for at in 1..sentences.len() {
+        sentences[at].mood.unsettled |= Mood::carries_on(&sentences[at - 1].sentence, &sentences[at].sentence);
+    }
     Reading { sentences, topic: Topic::new(name), is_choice: !choices.is_empty() }.settle(evidence)
 }
 

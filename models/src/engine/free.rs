@@ -100,7 +100,7 @@ impl Thinker {
         context: &mut Context,
     ) -> Result<Option<String>> {
         if self.written == self.max_tokens {
-            return Err(Error::job(format!("the model did not finish thinking within {} tokens", self.max_tokens)));
+            return Err(Error::Thinking(self.max_tokens));
         }
         let vocabulary = &tokenizer.vocabulary;
         let is_masked = |&token: &u32| *vocabulary.bytes[token as usize] != *THINK_CLOSE.as_bytes();

@@ -17,7 +17,7 @@ impl Corpus {
     pub(super) fn plan(&self, game: &mut Episode) -> Next<Self> {
         let blueprint = self.blueprint(game);
         let prompt = Prompt::from(brief(&blueprint)).line("").line(WORDING.get("outline"));
-        let question = Question::text("outline", OUTLINE_WORDS, prompt).cue("blueprint", json!(blueprint));
+        let question = Question::text("outline", OUTLINE_WORDS, prompt).unabridged().cue("blueprint", json!(blueprint));
         let mut shared = json!(blueprint);
         shared["seed"]["aims"].take();
         game.record("blueprint", shared);
@@ -57,7 +57,7 @@ fn commission(game: &Episode, name: String, world: &World, request: Text) -> Que
         .lines(aim)
         .line(WORDING.get(if blueprint.presupposes { "presuppose" } else { "assert" }))
         .lines(["".into(), WORDING.get("outline_heading"), game.get::<Sketch>().0.clone(), "".into(), request]);
-    Question::text(name, blueprint.words.1, prompt).cue("blueprint", json!(blueprint))
+    Question::text(name, blueprint.words.1, prompt).unabridged().cue("blueprint", json!(blueprint))
 }
 
 pub(super) fn facts(world: &World) -> impl Iterator<Item = Text> {

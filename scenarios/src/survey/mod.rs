@@ -11,7 +11,7 @@ mod trial;
 use std::collections::HashSet;
 
 use commonweal_sim::scoring::{ANALYSIS, KEY_SERIES, Key, Scoresheet};
-use commonweal_sim::{Asked, Await, Episode, Form, Next, Outline, Question, Scenario, Seat, Shape, Value};
+use commonweal_sim::{Await, Episode, Form, IfUsable, Next, Outline, Question, Scenario, Seat, Shape, Value};
 pub use instrument::{
     Alternative, Ask, Cell, Fields, Filter, Instrument, List, Orders, Range, ScoreRule, Side, Utilities,
 };
@@ -158,15 +158,16 @@ impl Survey {
     fn follow_up(
         &self,
         instrument: &Instrument,
-        (showing, answers): (Showing, Vec<Value>),
+        (showing, answers): (Showing, Vec<Option<Value>>),
     ) -> Result<Vec<Showing>, String> {
         let (_, ask) = instrument.question(&showing.trial);
         if ask.words.is_some() {
             let judgements = instrument.judgements(&showing.trial)?;
             let judge = |answer: &Value| self.showings(instrument, judgements.clone(), answer.as_str());
-            return Ok(answers.iter().flat_map(judge).collect());
+            return Ok(answers.iter().flatten().flat_map(judge).collect());
         }
-        let was_sampled = showing.draw == Draw::First && self.weighs(ask) && !answers[0].is_array();
+        let is_sample = |answer: &Value| !answer.is_array();
+        let was_sampled = showing.draw == Draw::First && self.weighs(ask) && answers[0].as_ref().is_none_or(is_sample);
         Ok(Vec::from_iter((was_sampled && self.samples(ask) > 1).then_some(Showing { draw: Draw::Rest, ..showing })))
     }
 
@@ -176,7 +177,7 @@ impl Survey {
         instrument: &Instrument,
         item: usize,
         showing: &Showing,
-    ) -> Result<Vec<Asked<Value>>, String> {
+    ) -> Result<Vec<IfUsable<Value>>, String> {
         let Showing { trial, order, answer, draw } = showing;
         let (name, ask) = instrument.question(trial);
         let arrangement = &ask.arrangements()[*order];
@@ -200,7 +201,7 @@ impl Survey {
             .cue("fields", json!(trial.values.0))
             .cue("options", shown.collect::<Value>());
         let count = if weighed { 1 } else { self.samples(ask) - u32::from(*draw == Draw::Rest) };
-        Ok((0..count).map(|_| game.ask(seat, question.clone())).collect())
+        Ok((0..count).map(|_| game.ask(seat, question.clone()).if_usable()).collect())
     }
 
     /// Probabilities after reasoning, or beside "none", would be those of one draw and not of the answer.

@@ -191,7 +191,8 @@ impl Ask {
             (None, None, 2..) => Form::Choice(shown().map(|option| option.text.clone()).collect()),
             _ => return Err("it needs two or more `options`, a `number`, both of those, or `words` alone".into()),
         };
-        let shape = Shape { reasoning: self.reasoning.filter(|words| *words > 0), ..form.into() };
+        let (reasoning, unabridged) = (self.reasoning.filter(|words| *words > 0), self.words.is_some());
+        let shape = Shape { reasoning, unabridged, ..form.into() };
         shape.check().map(|()| shape)
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use foldhash::HashMap;
 
 use super::divergence::same_words;
-use crate::episode::Deed;
+use crate::episode::{Deed, DeedKind};
 use crate::journal::{Branch, EpisodeLog, FILE_NAME, Item, Journal, JournalError, Manifest, PARENT_FOLDER};
 use crate::{EpisodeId, Name, Reply, Request, Seat};
 
@@ -81,7 +81,7 @@ impl Fork {
         });
         let seats = self.parent.manifest().condition(id).seats.iter().zip(&manifest.condition(id).seats);
         let changed = seats.map(|(before, after)| manifest.brains[before] != manifest.brains[after]).collect();
-        Ok(Past { questions: questions.collect(), log, changed, round: self.round })
+        Ok(Past { questions: questions.collect(), log, changed, round: self.round, has_parted: false })
     }
 }
 
@@ -93,12 +93,19 @@ pub(super) struct Past {
     /// Whether each seat has another brain after the branch.
     changed: Vec<bool>,
     round: u32,
+    /// Whether one of those has answered, after which the world may differ from the parent's.
+    pub has_parted: bool,
 }
 
 impl Past {
     /// Whether `deed` comes before the branch, where it must be the same as in the parent.
     pub fn is_shared(&self, deed: &Deed) -> bool {
         deed.round < self.round
+    }
+
+    /// Whether `deed` asks a seat's new brain.
+    pub fn parts_at(&self, deed: &Deed) -> bool {
+        !self.is_shared(deed) && matches!(deed.kind, DeedKind::Ask { seat, .. } if self.changed[seat.0])
     }
 
     /// The parent's reply, if the same brain was asked the very same thing. Asking again would only add noise.
@@ -110,7 +117,9 @@ impl Past {
             && *exchange.shape == query.shape
             && same_words(&exchange.prompt, &query.prompt);
         let attempt = exchange.attempts.get(request.attempt as usize - 1).filter(|_| applies)?;
+        // A script writes no words. It answers from cues, which the journal does not keep and which may differ now.
+        let may_be_stale = self.has_parted && attempt.reply.text.is_empty() && attempt.reply.reading.is_ok();
         // Its tokens were spent by the parent.
-        Some(Reply { usage: None, ..attempt.reply.clone() })
+        (!may_be_stale).then(|| Reply { usage: None, ..attempt.reply.clone() })
     }
 }

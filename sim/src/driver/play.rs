@@ -201,6 +201,7 @@ impl<'a> Driver<'a> {
         while playing.in_flight == 0 && !playing.stalled {
             playing.open.clear();
             let step = match std::mem::replace(&mut playing.flow, Flow::Done) {
+                Flow::Anyway(step) => step,
                 _ if playing.invalid => return self.end(playing, Ending::Invalid),
                 Flow::Then(step) => step,
                 Flow::Done => {
@@ -256,6 +257,7 @@ impl<'a> Driver<'a> {
         if let Some(past) = &playing.past {
             deeds.iter().filter(|deed| past.is_shared(deed)).try_for_each(|deed| self.compare(&past.log, deed))?;
         }
+        let parts = playing.past.as_ref().is_some_and(|past| deeds.iter().any(|deed| past.parts_at(deed)));
         for Deed { position, round, kind } in deeds.drain(..) {
             let recorded = playing.recorded.as_ref().and_then(|log| log.at(position)).map(|entry| &entry.item);
             match kind {
@@ -301,6 +303,7 @@ impl<'a> Driver<'a> {
             }
         }
         playing.state.deeds = deeds;
+        playing.past.iter_mut().for_each(|past| past.has_parted |= parts);
         self.write(Writer::flush_if_full)
     }
 
