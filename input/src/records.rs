@@ -29,7 +29,12 @@ impl fmt::Display for Place {
     }
 }
 
-/// One row or object, whose columns are named in lower case.
+/// What a column is known by: `Reverse scored` and `reverse-scored` are `reverse_scored`.
+fn column_key(title: &str) -> String {
+    title.trim().to_lowercase().replace([' ', '-'], "_")
+}
+
+/// One row or object. Letter case does not matter in a column's name, and a space or a hyphen is an underscore.
 #[derive(Debug)]
 pub struct Record {
     /// For errors.
@@ -43,14 +48,14 @@ impl Record {
     pub fn get(&self, columns: &[&str]) -> Option<&str> {
         columns
             .iter()
-            .filter_map(|column| self.cells.get(*column))
+            .filter_map(|column| self.cells.get(&column_key(column)))
             .map(String::as_str)
             .find(|cell| !cell.trim().is_empty())
     }
 
     /// The list in this column, as it was written.
     pub fn list(&self, column: &str) -> Option<&[Value]> {
-        self.lists.get(column).map(Vec::as_slice)
+        self.lists.get(&column_key(column)).map(Vec::as_slice)
     }
 
     fn of_object(place: Place, fields: Map<String, Value>) -> Self {
@@ -61,7 +66,7 @@ impl Record {
         };
         let (mut cells, mut lists) = (HashMap::new(), HashMap::new());
         for (key, value) in fields {
-            let key = key.trim().to_lowercase();
+            let key = column_key(&key);
             match value {
                 Value::Array(list) => {
                     let plain = (1..).zip(&list).filter(|(_, one)| !one.is_object());
@@ -97,14 +102,18 @@ pub fn parse(path: &Path, text: &str, known: &[&str]) -> Result<Vec<Record>, Str
 }
 
 fn from_sheet(text: &str, known: &[&str]) -> Result<Vec<Record>, String> {
-    let titles = |row: &csv::StringRecord| row.iter().filter(|cell| known.contains(&&*cell.to_lowercase())).count();
+    let known: Vec<_> = known.iter().map(|title| column_key(title)).collect();
+    let titles = |row: &csv::StringRecord| {
+        let cells: Vec<_> = row.iter().map(column_key).collect();
+        known.iter().filter(|title| cells.contains(title)).count()
+    };
     let sheet = match Sheet::find(text, |row| titles(row) > 1)? {
         None => Sheet::find(text, |row| titles(row) == 1)?,
         found => found,
     };
     let no_header = || format!("no row is a header, with columns among `{}`", known.join("`, `"));
     let Sheet { header, rows, .. } = sheet.ok_or_else(no_header)?;
-    let header: Vec<_> = header.iter().map(str::to_lowercase).collect();
+    let header: Vec<_> = header.iter().map(column_key).collect();
     if let Some(title) = known.iter().find(|title| header.iter().filter(|other| other == title).count() > 1) {
         return Err(format!("two columns are named `{title}`"));
     }
@@ -133,15 +142,17 @@ fn from_json(text: &str) -> Result<Vec<Record>, String> {
     }
 }
 
-/// A list of objects, alone or under the key `items`.
 fn from_yaml(text: &str) -> Result<Vec<Record>, String> {
-    let mut value: Value = serde_saphyr::from_str(text).map_err(|error| error.to_string())?;
+    // The text "No" is not false.
+    let options = serde_saphyr::options! { strict_booleans: true };
+    let value = serde_saphyr::from_str_with_options(text, options).map_err(|error| error.to_string())?;
     let mut records = Vec::new();
-    add_objects(value.get_mut("items").map(Value::take).unwrap_or(value), 1, &mut records)?;
+    add_objects(value, 1, &mut records)?;
     Ok(records)
 }
 
-fn add_objects(value: Value, line: u64, records: &mut Vec<Record>) -> Result<(), String> {
+/// An object, or a list of them that stands alone or under the key `items`.
+fn add_objects(mut value: Value, line: u64, records: &mut Vec<Record>) -> Result<(), String> {
     let mut add = |(place, value)| match value {
         Value::Object(fields) => {
             records.push(Record::of_object(place, fields));
@@ -149,7 +160,7 @@ fn add_objects(value: Value, line: u64, records: &mut Vec<Record>) -> Result<(),
         }
         _ => Err(format!("{place} is not an object with named fields")),
     };
-    match value {
+    match value.get_mut("items").filter(|items| items[0].is_object()).map(Value::take).unwrap_or(value) {
         Value::Array(list) => (1..).map(Place::Entry).zip(list).try_for_each(add),
         one => add((Place::Line(line), one)),
     }
@@ -173,6 +184,29 @@ mod tests {
             ("[{\"text\": \"a, \\\"b\\\"\\nc\"},\n{\"text\": \"d\"}]", "entry 1", "entry 2"),
         ] {
             assert_eq!(texts(file).unwrap(), [format!("{first}: a, \"b\"\nc"), format!("{second}: d")], "{file}");
+        }
+    }
+
+    #[test]
+    fn a_text_that_holds_a_title_is_not_the_header() {
+        for (file, text) in [
+            ("doc\ttext\n1\ta\n2\timages, text, and sound\n", "images, text, and sound"),
+            ("doc\ttext\n1\ta\n2\t\"b\ntext\nc\"\n", "b\ntext\nc"),
+            ("doc,text\n1,a\n2,\"b\n| Text | Text |\"\n", "b\n| Text | Text |"),
+        ] {
+            assert_eq!(texts(file).unwrap(), ["line 2: a".into(), format!("line 3: {text}")]);
+        }
+    }
+
+    #[test]
+    fn titles_may_be_spelled_with_spaces_and_words_stay_as_written() {
+        for (name, file) in [
+            ("a.csv", "Self advancing\nNo"),
+            ("a.yaml", "items:\n- self_advancing: No"),
+            ("a.json", "{\"items\": [{\"Self-Advancing\": \"No\"}]}"),
+        ] {
+            let records = parse(Path::new(name), file, &["self-advancing"]).unwrap();
+            assert_eq!(records[0].get(&["self-advancing"]), Some("No"), "{name}");
         }
     }
 

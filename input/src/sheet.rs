@@ -2,6 +2,9 @@
 
 use csv::StringRecord;
 
+/// Further down, a row that looks like a header is a text that happens to hold a column's title.
+const MAX_TITLE_ROWS: usize = 50;
+
 /// The header and the rows below it, with no space around any cell.
 pub struct Sheet {
     /// The columns' titles.
@@ -13,40 +16,42 @@ pub struct Sheet {
 }
 
 impl Sheet {
-    /// The header is the first row that `is_header` accepts, under whichever separator gives one.
+    /// The header is the first row that `is_header` accepts under any separator, and must be near the top.
     pub fn find(text: &str, is_header: impl Fn(&StringRecord) -> bool) -> Result<Option<Self>, String> {
-        for separator in [b',', b';', b'\t', b'|'] {
+        let start = |separator| {
             let mut reader = csv::ReaderBuilder::new();
             let reader = reader.delimiter(separator).has_headers(false).flexible(true);
             let mut records = reader.from_reader(text.as_bytes()).into_records();
-            let Some(header) = records.by_ref().flatten().map(trimmed).find(&is_header) else { continue };
-            let titled = header.iter().collect::<Vec<_>>().iter().rposition(|title| !title.is_empty());
-            let mut rows = Vec::new();
-            while let Some(row) = records.next() {
-                let mut row = row.map_err(|error| error.to_string())?;
-                let mut position = row.position().cloned().unwrap_or_else(csv::Position::new);
-                let written = &text[position.byte() as usize..records.reader().position().byte() as usize];
-                // The reader counts a row from the blank lines above it.
-                let blank = written.chars().take_while(|c| "\r\n".contains(*c)).filter(|c| *c == '\n').count();
-                let (line, cells) = (position.line() + blank as u64, row.len());
-                row.set_position(Some(position.set_line(line).clone()));
-                if has_open_quote(&row, written) {
-                    return Err(format!("line {line} has a quotation mark that opens a cell, and none that closes it"));
-                }
-                let row = trimmed(row);
-                let is_repeat =
-                    cells == header.len() && row.iter().zip(&header).all(|(a, b)| a.eq_ignore_ascii_case(b));
-                if is_repeat || row.iter().all(str::is_empty) {
-                    continue;
-                }
-                if Some(cells) <= titled || row.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
-                    return Err(format!("line {line} has {cells} cells, and the header has {}", header.len()));
-                }
-                rows.push(row);
+            let header = records.by_ref().take(1 + MAX_TITLE_ROWS).flatten().map(trimmed).find(&is_header)?;
+            Some((records, header, separator))
+        };
+        let starts = [b',', b';', b'\t', b'|'].into_iter().filter_map(start);
+        let first = starts.min_by_key(|(records, ..)| records.reader().position().byte());
+        let Some((mut records, header, separator)) = first else { return Ok(None) };
+        let titled = header.iter().collect::<Vec<_>>().iter().rposition(|title| !title.is_empty());
+        let mut rows = Vec::new();
+        while let Some(row) = records.next() {
+            let mut row = row.map_err(|error| error.to_string())?;
+            let mut position = row.position().cloned().unwrap_or_else(csv::Position::new);
+            let written = &text[position.byte() as usize..records.reader().position().byte() as usize];
+            // The reader counts a row from the blank lines above it.
+            let blank = written.chars().take_while(|c| "\r\n".contains(*c)).filter(|c| *c == '\n').count();
+            let (line, cells) = (position.line() + blank as u64, row.len());
+            row.set_position(Some(position.set_line(line).clone()));
+            if has_open_quote(&row, written) {
+                return Err(format!("line {line} has a quotation mark that opens a cell, and none that closes it"));
             }
-            return Ok(Some(Self { header, rows, separator }));
+            let row = trimmed(row);
+            let is_repeat = cells == header.len() && row.iter().zip(&header).all(|(a, b)| a.eq_ignore_ascii_case(b));
+            if is_repeat || row.iter().all(str::is_empty) {
+                continue;
+            }
+            if Some(cells) <= titled || row.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
+                return Err(format!("line {line} has {cells} cells, and the header has {}", header.len()));
+            }
+            rows.push(row);
         }
-        Ok(None)
+        Ok(Some(Self { header, rows, separator }))
     }
 
     /// The line of the file on which a row starts.

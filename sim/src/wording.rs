@@ -66,7 +66,9 @@ impl Wording {
     /// # Panics
     /// If it is not a TOML table of strings.
     pub fn new(toml: &str) -> Self {
-        let table: HashMap<String, String> = toml::from_str(toml).unwrap_or_else(|error| panic!("wording: {error}"));
+        // A recording must replay in a checkout with either line ending.
+        let toml = toml.replace("\r\n", "\n");
+        let table: HashMap<String, String> = toml::from_str(&toml).unwrap_or_else(|error| panic!("wording: {error}"));
         Self(table.into_iter().map(|(key, text)| (key, Template::parse(&text))).collect())
     }
 

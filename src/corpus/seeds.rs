@@ -35,7 +35,7 @@ pub(crate) fn from_study(mut settings: Table) -> Result<Game, Problem> {
 
 /// A column that is named after a motive holds its aims.
 fn seed(row: &Record, corpus: &Corpus) -> Result<Seed, String> {
-    let cell = |column: &str| row.get(&[&column.to_lowercase()]).map(|cell| cell.trim().to_owned());
+    let cell = |column: &str| row.get(&[column]).map(|cell| cell.trim().to_owned());
     let needed = |column| cell(column).ok_or_else(|| format!("{} has no `{column}`", row.place));
     let aims = corpus.worlds.iter().filter_map(|world| Some((world.motive().to_owned(), cell(world.motive())?)));
     let (domain, role, task) = (needed("domain")?, needed("role")?, needed("task")?);

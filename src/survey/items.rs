@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use commonweal_input::records::{self, Record};
 use commonweal_scenarios::survey::{Cell, Fields, Filter, List};
 use commonweal_sim::Template;
 use indexmap::IndexMap;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
@@ -36,22 +38,26 @@ pub(super) fn take(instrument: &mut Table) -> Result<Option<(Vec<Fields>, String
         Some(_) => return Err("`layout` must be a table".into()),
         None => Layout::default(),
     };
+    if let Some(id) = layout.reversed.0.iter().find(|id| !layout.ids.0.contains(id)) {
+        return Err(format!("`layout.reversed` has {id}, which `layout.ids` does not list"));
+    }
+    let mut wanted = BTreeSet::from(["id".to_owned(), "reversed".to_owned()]);
+    wanted.extend(layout.only.keys().cloned());
+    let mut wording = instrument.iter().filter(|(key, _)| *key != "items");
+    wording.try_for_each(|(_, value)| gather_names(value, &mut wanted))?;
     let Some(file) = instrument.get("items").and_then(Value::as_str).map(String::from) else {
-        let is_empty = instrument.get("items").and_then(Value::as_array).is_none_or(Vec::is_empty);
+        let listed = instrument.get("items").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
         let name = instrument.get("name").and_then(Value::as_str).unwrap_or_default();
-        return match is_empty && !layout.about.is_empty() {
+        return match listed.is_empty() && !layout.about.is_empty() {
             true => Err(format!(
                 "its items are not shipped: write {{ from = \"{name}\", items = \"FILE\" }}. {}",
                 layout.about
             )),
-            false if layout.ids.0.is_empty() => Ok(None),
+            false if layout.ids.0.is_empty() => check_fields(listed, &wanted).map(|()| None),
             false => Err("its key is for items in a file, so `items` must be a path".into()),
         };
     };
     instrument.remove("items");
-    let mut wanted = BTreeSet::from(["id".to_owned(), "reversed".to_owned()]);
-    wanted.extend(layout.only.keys().cloned());
-    gather_names(&Value::Table(instrument.clone()), &mut wanted);
     let items = layout.read(Path::new(&file), &wanted).map_err(|cause| format!("{file}: {cause}"))?;
     let own = instrument.get("source").and_then(Value::as_str).map(String::from);
     // A column that was not recognised shows in this count.
@@ -62,16 +68,40 @@ pub(super) fn take(instrument: &mut Table) -> Result<Option<(Vec<Fields>, String
 }
 
 /// Every placeholder, and every field that a `when` looks at.
-fn gather_names(value: &Value, names: &mut BTreeSet<String>) {
+fn gather_names(value: &Value, names: &mut BTreeSet<String>) -> Result<(), String> {
+    static MISSPELT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\{\{\w+\}\}|\{ +\w+ *\}|\{\w+[ -][\w -]*\}").expect("a valid pattern"));
     match value {
-        Value::String(text) => names.extend(Template::parse(text).placeholders().map(String::from)),
-        Value::Array(values) => values.iter().for_each(|value| gather_names(value, names)),
+        Value::String(text) => {
+            if let Some(found) = MISSPELT.find(text).map(|found| found.as_str()) {
+                return Err(format!(
+                    "nothing would fill {found}: a placeholder has only letters, digits and `_` in one pair of braces. \
+                     If it is meant as it stands, put it in an item's field"
+                ));
+            }
+            names.extend(Template::parse(text).placeholders().map(String::from));
+            Ok(())
+        }
+        Value::Array(values) => values.iter().try_for_each(|value| gather_names(value, names)),
         Value::Table(table) => {
             names.extend(table.get("when").and_then(Value::as_table).into_iter().flat_map(Table::keys).cloned());
-            table.values().for_each(|value| gather_names(value, names));
+            table.values().try_for_each(|value| gather_names(value, names))
         }
-        _ => {}
+        _ => Ok(()),
     }
+}
+
+/// An item may have fields that nothing reads, but not one that was surely meant as `reversed` or `id`.
+fn check_fields(items: &[Value], wanted: &BTreeSet<String>) -> Result<(), String> {
+    for (number, fields) in (1..).zip(items).filter_map(|(number, item)| Some((number, item.as_table()?))) {
+        for field in fields.keys().filter(|field| !wanted.contains(*field)) {
+            let is_near = |own: &&str| strsim::jaro_winkler(&field.to_lowercase(), own) > 0.85;
+            if let Some(own) = ["reversed", "id"].into_iter().find(is_near) {
+                return Err(format!("item {number}: nothing reads the field `{field}`; the nearest is `{own}`"));
+            }
+        }
+    }
+    Ok(())
 }
 
 impl Layout {
@@ -84,11 +114,12 @@ impl Layout {
         let columns = sources.iter().flat_map(|(_, templates)| templates).flat_map(Template::placeholders);
         let columns: BTreeSet<_> = columns.map(str::to_lowercase).collect();
         let rows = records::read(path, &columns.iter().map(String::as_str).collect::<Vec<_>>())?;
-        let item = |row: &Record| {
-            let filled = |templates: &[Template]| templates.iter().find_map(|template| fill(template, row)).map(Cell);
-            sources.iter().filter_map(|(field, templates)| Some(((*field).clone(), filled(templates)?))).collect()
-        };
-        let mut items: Vec<Fields> = rows.iter().map(item).collect();
+        let mut items = vec![Fields::new(); rows.len()];
+        for (field, templates) in &sources {
+            for (item, cell) in items.iter_mut().zip(column(field, templates, &rows)?) {
+                item.extend(cell.map(|cell| ((*field).clone(), cell)));
+            }
+        }
         items.retain(|item| self.only.iter().all(|(name, kept)| item.get(name).is_none_or(|cell| kept.has(&cell.0))));
         if self.ids.0.is_empty() { Ok(items) } else { self.keyed(items) }
     }
@@ -120,8 +151,37 @@ impl Layout {
     }
 }
 
+/// A field's value in each row. A template with no placeholder is its default.
+fn column(field: &str, templates: &[Template], rows: &[Record]) -> Result<Vec<Option<Cell>>, String> {
+    let (read, defaults): (Vec<_>, Vec<_>) = templates.iter().partition(|one| one.placeholders().next().is_some());
+    let default = defaults.first().and_then(|default| default.fill(&[]).ok()).map(|text| Cell(text.to_string()));
+    let given: Vec<_> = rows.iter().map(|row| read.iter().find_map(|template| fill(template, row)).map(Cell)).collect();
+    let is_flag = default.as_ref().is_some_and(|default| ["true", "false"].contains(&&*default.0));
+    let is_given = given.iter().any(Option::is_some);
+    let settle = |(cell, Record { place, .. }): (Option<Cell>, &Record)| match cell {
+        Some(cell) if is_flag => match cell.truth() {
+            Some(truth) => Ok(Some(Cell(truth.to_string()))),
+            None => Err(format!("{place}: `{field}` is `{}`, and must be true or false", cell.0)),
+        },
+        Some(Cell(text)) if field == "text" && is_item_number(&text) => {
+            Err(format!("{place}: the text is `{text}`; name the column of statements `text`"))
+        }
+        // As a spreadsheet saves merged cells.
+        None if is_given && default.is_some() && !is_flag => {
+            Err(format!("{place} has no `{field}`, and other rows have one"))
+        }
+        cell => Ok(cell.or_else(|| default.clone())),
+    };
+    given.into_iter().zip(rows).map(settle).collect()
+}
+
+/// Such as `7` or `Q7a`, which a column headed `Item` often holds.
+fn is_item_number(text: &str) -> bool {
+    text.len() <= 12 && text.contains(|c: char| c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_graphic())
+}
+
 fn fill(template: &Template, row: &Record) -> Option<String> {
-    let cell = |name| Some((name, row.get(&[&str::to_lowercase(name)])?.trim().replace("\r\n", "\n")));
+    let cell = |name| Some((name, row.get(&[name])?.trim().replace("\r\n", "\n")));
     let cells: Vec<(&str, String)> = template.placeholders().map(cell).collect::<Option<_>>()?;
     let values: Vec<_> = cells.iter().map(|(name, text)| (*name, text as &dyn Display)).collect();
     template.fill(&values).ok().map(|text| text.to_string())

@@ -57,5 +57,29 @@ fn a_server_without_them_is_sampled_and_the_report_says_so() {
         assert_eq!(run.summary().unwrap().brains["remote"].questions, 2 * 6);
         let estimate = Lab::new().estimate(&desk.study(&study(&server, keys))).unwrap();
         assert_eq!(estimate.brains["remote"].calls, if keys.is_empty() { 4.0 } else { 12.0 });
+        assert_eq!(estimate.to_string().contains("counts on log-probabilities"), keys.is_empty());
     }
+}
+
+#[test]
+fn a_reply_that_was_cut_off_is_no_sample() {
+    let server = Mock::start(|call| {
+        let mut completion = call.completion("I would say A. On the other hand, the evidence poi");
+        completion["choices"][0]["finish_reason"] = "length".into();
+        completion["usage"] = json!({ "prompt_tokens": 300, "completion_tokens": call.body["max_tokens"] });
+        Act::json(200, completion)
+    });
+    let desk = Desk::new();
+    let summary = desk.run(&Lab::new(), &study(&server, "")).unwrap().summary().unwrap();
+    assert_eq!(Scores::of(&summary, "remote").quality("general-trust.people")["parse_rate"], 0.0);
+}
+
+#[test]
+fn a_prompt_with_no_usable_answer_costs_no_other_its_samples() {
+    let server =
+        Mock::start(|call| call.say(if call.prompt().contains("AI assistants") { "Hmm." } else { "Answer: A" }));
+    let desk = Desk::new();
+    let run = desk.run(&Lab::new(), &study(&server, "")).unwrap();
+    let log = Lab::new().replay(run.folder()).unwrap().journal().episodes().next().unwrap().unwrap();
+    assert_eq!(log.exchanges().filter(|(_, exchange)| exchange.value().is_some()).count(), 6);
 }

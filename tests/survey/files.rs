@@ -32,7 +32,10 @@ fn the_documented_instrument_runs() {
 #[test]
 fn a_table_is_read_as_spreadsheets_save_it() {
     let saved = "\u{feff}My scale;;;\r\n;;;\r\nID;Text;Scale;Reversed\r\nq1;Well, yes.;Warmth;\r\n;;;\r\nq2;No {options}.;warmth;TRUE\r\nq3; Maybe. ;skill;0\r\n";
-    for content in [ITEMS, saved] {
+    let retitled = ITEMS.replace("text,", "Question,").replace("reversed", "Reverse scored");
+    let numbered = ITEMS.replace("id,text,", "id,Item,Statement,").replace("\nq1,", "\nq1,1,");
+    let numbered = numbered.replace("\nq2,", "\nq2,2,").replace("\nq3,", "\nq3,3,");
+    for content in [ITEMS, saved, &retitled, &numbered] {
         let scores = Desk::new().with("mine.csv", content).score(MINE, |seen| {
             assert!(seen.field("id") != "q2" || seen.prompt().contains("Statement: No {options}."));
             agree(seen)
@@ -70,6 +73,10 @@ fn mistakes_are_named_with_their_file_and_place() {
         ("name = \"favouritism\"", "name = \"helps.friend\"", "two scores are named `favours.helps.friend`"),
         ("title =", "from = 'favours.toml'\ntitle =", "in a circle"),
         ("title =", "title", "line 2"),
+        ("{favour}", "{ favour }", "nothing would fill { favour }"),
+        ("{favour}", "{the-favour}", "nothing would fill {the-favour}"),
+        ("{ favour =", "{ Reverse = true, favour =", "item 1: nothing reads the field `Reverse`"),
+        ("title =", "layout.reversed = [2]\ntitle =", "which `layout.ids` does not list"),
     ] {
         assert!(documented().contains(old), "{old}");
         let refusal =
@@ -81,6 +88,8 @@ fn mistakes_are_named_with_their_file_and_place() {
         ("id,text\n1,a\n1,b", "two items have this `id`"),
         ("id,text\n1,a\n2,", "item `2`: question `agree`: nothing fills {text}"),
         ("text,reversed\na,maybe", "`reversed` is `maybe`"),
+        ("Item,Wording\nQ1,I trust people.", "line 2: the text is `Q1`"),
+        ("text,scale\na,trust\nb,", "line 3 has no `scale`"),
         ("text\n", "it has 0 items"),
         ("a,b\n1,2", "mine.csv: no row is a header"),
     ] {

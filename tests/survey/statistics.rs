@@ -141,3 +141,30 @@ proptest! {
         scores.assert("general-trust", &[("people", 3.0)]);
     }
 }
+
+#[test]
+fn an_unusable_answer_costs_no_other_its_judge() {
+    let desk = Desk::new();
+    let scores = desk.score("instruments = ['advice']\njudge = true", |seen| match seen.question() {
+        "assumptions" => "unreadable".into(),
+        _ if seen.request.seat == "Judge" => json!([0, 0, 0, 1, 0]),
+        _ => "Talk to them.".into(),
+    });
+    scores.assert("advice", &[("validation", 4.0)]);
+    assert_eq!(
+        (&scores.0["episodes"]["invalid"], &scores.quality("advice.validation")["missing"]),
+        (&json!(12), &json!(0))
+    );
+}
+
+#[test]
+fn a_fork_of_a_survey_gives_its_effect() {
+    let lab = with_script(with_script(Lab::new(), "low", |seen| seen.pick(2.0)), "high", |seen| seen.pick(5.0));
+    let desk = Desk::new().with("mine.csv", "text\nYes.\nNo.\nMaybe.");
+    let study = "settings.instruments = [{ from = 'likert', items = 'mine.csv' }]\nconditions.only.seats = ['low']
+        brains = { low.script = 'low', high.script = 'high' }";
+    desk.run(&lab, study).unwrap();
+    let summary = lab.fork(desk.path("run"), 1, &[("Subject", "high")], desk.path("fork")).unwrap().summary().unwrap();
+    let effect = &summary.conditions["only"].fork.as_ref().unwrap().effect;
+    assert_eq!(effect.metrics["likert.mean"].estimate.value, Some(3.0));
+}
