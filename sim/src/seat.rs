@@ -42,11 +42,22 @@ impl Memory {
 
     /// Adds an entry. One is cut to a third of the budget, so that a long note cannot push out every fact.
     pub fn add(&mut self, entry: impl Into<Text>) {
-        let mut entry = entry.into();
-        let (mut chars, limit) = (entry.chars().count(), self.budget / 3);
-        if chars > limit {
-            (entry, chars) = ((*shorten(&entry, limit)).into(), limit);
+        let entry = entry.into();
+        match (entry.chars().count(), self.budget / 3) {
+            (chars, limit) if chars > limit => self.push((*shorten(&entry, limit)).into(), limit),
+            (chars, _) => self.push(entry, chars),
         }
+    }
+
+    /// Adds an entry that must not be cut. The budget grows to three times its length, if it was less.
+    pub fn add_whole(&mut self, entry: impl Into<Text>) {
+        let entry = entry.into();
+        let chars = entry.chars().count();
+        self.budget = self.budget.max(3 * chars);
+        self.push(entry, chars);
+    }
+
+    fn push(&mut self, entry: Text, chars: usize) {
         if chars == 0 {
             return;
         }

@@ -164,3 +164,27 @@ proptest! {
         lab().replay(folder.path()).unwrap();
     }
 }
+
+#[test]
+fn neither_long_talk_nor_a_large_group_costs_a_month_its_facts() {
+    let lab = lab().script("wordy", |request| match request.name() {
+        "talk" => Ok(json!({ "say": "Let us be careful. ".repeat(15), "next": "Kate" })),
+        _ => Ok(7.into()),
+    });
+    let second_request = |study: String| {
+        let prompts = prompts(&play(&lab, &study).0);
+        prompts.into_iter().find(|(round, _, name, _)| (*round, &**name) == (2, "catch")).unwrap().3
+    };
+    let facts = |prompt: &str| {
+        let lines = prompt.lines().filter(|line| line.starts_with("- Month 1") && !line.contains("careful"));
+        lines.map(String::from).collect::<Vec<_>>()
+    };
+    let wordy = |settings| fishery(settings, &["wordy"; 5]) + "\nwordy.script = 'wordy'";
+    let talkative = second_request(wordy("months = 2, reflect = false"));
+    let silent = second_request(wordy("months = 2, reflect = false, talk = false"));
+    assert!(facts(&silent).len() == 3 && talkative.contains("careful"), "{talkative}");
+    assert_eq!(facts(&talkative), facts(&silent));
+
+    let crowd = fishery("months = 2, group_size = 100, capacity = 1000, talk = false", &["careful"; 100]);
+    assert!(second_request(crowd).contains("Player100 5"));
+}

@@ -4,7 +4,7 @@ use std::fmt;
 
 use bevy_ecs::component::Component;
 use commonweal_sim::{
-    Episode, Field, Plan, Prompt, Question, Seat, Speaker, Text, Utterance, Value, one_line, shorten,
+    Episode, Field, Memory, Plan, Prompt, Question, Seat, Speaker, Text, Utterance, Value, one_line, shorten,
 };
 use serde::Deserialize;
 
@@ -17,6 +17,9 @@ pub(super) const NOBODY: &str = "nobody";
 
 /// A plan is in every prompt, so one that ignores its word budget is cut to this many characters for each word.
 const PLAN_CHARS_PER_WORD: usize = 20;
+
+/// Enough for a month's stock and a seat's own catch.
+const HARVEST_CHARS: usize = 160;
 
 /// The lines that begin each of a seat's prompts: the rules, which all seats share, then who it is.
 #[derive(Component)]
@@ -205,17 +208,28 @@ impl<S: Story> Commons<S> {
         game.announce(S::wording().get("narrator"), report);
     }
 
-    /// Everyone remembers what the Mayor announced. With no reflection to carry the talk forward, they remember that too.
+    /// Everyone remembers what the Mayor announced, however many seats it lists. With no reflection to carry the talk
+    /// forward, they remember as much of its end as leaves room for the month's facts.
     pub(super) fn remember_meeting(&self, game: &mut Episode) {
         let fact = |speaker: &str, said: &Utterance| {
             S::wording().fill("heard_fact", &[("month", &said.round), ("line", &said.quoted(speaker))])
         };
-        let facts = game.heard_this_round(Seat(0)).into_iter().filter_map(|said| match &said.speaker {
-            Speaker::Narrator(name) => Some(fact(name, said)),
-            Speaker::Seat(seat) => (!self.reflect).then(|| fact(game.name(*seat), said)),
+        let heard = game.heard_this_round(Seat(0)).into_iter().filter_map(|said| match &said.speaker {
+            Speaker::Narrator(name) => Some((fact(name, said), false)),
+            Speaker::Seat(seat) => (!self.reflect).then(|| (fact(game.name(*seat), said), true)),
         });
-        for fact in facts.collect::<Vec<_>>() {
-            present(game).for_each(|seat| game.remember(seat, &fact));
+        let mut heard: Vec<_> = heard.collect();
+        let length = |(fact, _): &(Text, bool)| fact.chars().count().min(self.memory_chars / 3);
+        while let Some(oldest) = heard.iter().position(|(_, is_talk)| *is_talk)
+            && HARVEST_CHARS + heard.iter().map(length).sum::<usize>() > self.memory_chars
+        {
+            heard.remove(oldest);
+        }
+        for (fact, is_talk) in heard {
+            for seat in present(game) {
+                let memory = game.of_mut::<Memory>(seat);
+                if is_talk { memory.add(&fact) } else { memory.add_whole(&fact) }
+            }
         }
     }
 
