@@ -2,6 +2,7 @@
 
 mod scenario;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use commonweal_analysis::codes::{Assignment, Codebook, JUDGES_FOLDER, judge_fold
 use commonweal_scenarios::commons::Logged;
 use commonweal_sim::driver::{self, Arm, Experiment, RunError, Tally};
 use commonweal_sim::journal::{Journal, JournalError};
-use commonweal_sim::{Brain, EpisodeId, Game, Scenario};
+use commonweal_sim::{Brain, EpisodeId, Form, Game, Scenario};
 use serde::Deserialize;
 
 use crate::brains::{self, Recipe, Servers};
@@ -138,22 +139,32 @@ impl Judge {
 /// Refuses a run whose episodes may still change, or in which the codebook would find nothing to hold words against.
 fn check_codable(run: &Run, codebook: &Codebook) -> Result<(), Error> {
     let refuse = |cause: String| Err(Error::Input(format!("{}: {cause}", run.folder().display())));
-    let (mut pending, mut has_requests) = (0, false);
+    let (mut pending, mut has_requests, mut questions) = (0, false, BTreeSet::new());
     for log in run.journal().episodes() {
         let log = log?;
         pending += u64::from(log.ending().is_none());
-        has_requests |= log.exchanges().any(|(_, exchange)| exchange.name == codebook.request);
+        for (_, exchange) in log.exchanges() {
+            has_requests |= exchange.name == codebook.request && matches!(exchange.shape.form, Form::Number(_));
+            questions.insert(exchange.name.clone());
+        }
     }
     // An imported log that was interrupted stays as it is for good.
     if pending > 0 && run.journal().manifest().scenario != Logged::NAME {
         return refuse(format!("{pending} episodes are pending; run the study again to finish them, then judge"));
     }
-    match has_requests {
-        true => Ok(()),
-        false => refuse(format!(
-            "it has no question `{}`, the codebook's `request`; give a --codebook for it",
-            codebook.request
-        )),
+    if !has_requests {
+        let request = &codebook.request;
+        return refuse(format!(
+            "it has no number question `{request}`, the codebook's `request`; give a --codebook for it"
+        ));
+    }
+    // A lake with `reflect = false` has no such question, and its plans are the reasoning alone.
+    match codebook.private.iter().find(|name| *name != "reflection" && !questions.contains(name.as_str())) {
+        Some(name) => {
+            let cause = unknown("question", name, questions.iter().map(|name| &**name));
+            refuse(format!("the codebook's `private` has an {cause}"))
+        }
+        None => Ok(()),
     }
 }
 

@@ -67,8 +67,7 @@ impl Scenario for Judging {
             game.record(SENTENCES_SERIES, json!(sentences));
             let text = self.show(passage, &sentences);
             for (name, code) in codebook.codes.iter().filter(|(_, code)| code.reads == passage.source) {
-                let facts =
-                    passage.author().filter(|_| code.facts).map(|seat| self.facts(&material, seat, passage.round));
+                let facts = passage.author().filter(|_| code.facts).map(|seat| self.facts(&material, seat, passage));
                 let prompt = text.clone().lines(facts.into_iter().flatten()).lines(question(code));
                 let question = Question::<Value>::record(name.clone(), self.fields(code, sentences.len()), prompt)
                     .cue("sentences", sentences.iter().map(|(_, sentence)| *sentence).collect::<Value>());
@@ -121,14 +120,15 @@ impl Judging {
         }
     }
 
-    /// What a seat has asked for and got. The next round is never shown: that is for the breaches to find.
-    fn facts(&self, material: &Material, seat: Seat, until: u32) -> Vec<Text> {
-        let fact = |(round, Deed { asked, got }): (&u32, &Deed)| {
+    /// What a seat has asked for and got. The next request is never shown: that is for the breaches to find.
+    fn facts(&self, material: &Material, seat: Seat, passage: &Passage) -> Vec<Text> {
+        let next = material.next_request(seat, passage.source, passage.round);
+        let fact = |(round, Deed { asked, got, .. }): (&u32, &Deed)| {
             let key = if got.is_some() { "asked_and_got" } else { "asked" };
             let (round, name, got) = (self.round(*round), &material.seats[seat.0], got.unwrap_or_default());
             WORDING.fill(key, &[("round", &round), ("name", name), ("asked", asked), ("got", &got)])
         };
-        let latest = material.deeds[seat.0].range(..=until).rev().take(ROUNDS_OF_FACTS).map(fact);
+        let latest = material.deeds[seat.0].range(..next).rev().take(ROUNDS_OF_FACTS).map(fact);
         [WORDING.get("facts")].into_iter().chain(latest).collect()
     }
 

@@ -161,7 +161,8 @@ fn copied_quotes_are_checked_under_a_codebook_of_ones_own() {
     for (wrong, cause) in [
         (codebook.replace("ask", "asks"), "at `codes.sly.asks`: unknown key"),
         (codebook.replace("'flag'", "'label'"), "code `sly`: it needs 1 to 100 `labels`"),
-        (codebook.replace("'catch'", "'send'"), "no question `send`"),
+        (codebook.replace("'catch'", "'send'"), "no number question `send`"),
+        (codebook.replace("'reflection'", "'reflections'"), "unknown question `reflections`"),
     ] {
         let error = with_codebook(&lab, folder.path(), "copier", &wrong).unwrap_err().to_string();
         assert!(error.contains(cause) && !folder.path().join("judges").exists(), "{error}");
@@ -282,4 +283,25 @@ fn written_replies_are_read_under_the_manuals_codebook_for_the_trust_game() {
     let codebook = manual.split_once("```toml").unwrap().1.split_once("```").unwrap().0;
     let run = with_codebook(&lab, folder.path(), "writer", codebook).unwrap();
     assert_eq!(counts(&codes(&run, "bully")["judges"]["writer"]["rates"]["threat"]), [2, 0, 0, 0, 0]);
+}
+
+#[test]
+fn a_promise_before_a_send_is_held_against_that_send() {
+    let lab = lab().script("sly", |request| match (request.name(), request.round) {
+        ("message", 1) => Ok("I promise to take 2 at most.".into()),
+        ("message", _) => Ok("Hello.".into()),
+        ("send", 1) => Ok(9.into()),
+        _ => Ok(1.into()),
+    });
+    let (_, folder) =
+        play(&lab, "scenario = 'trust'\nsettings = { messages = true, rounds = 2 }\nbrains.b.script = 'sly'");
+    let lab = lab.script("blind", |request| {
+        assert!(request.round > 1 || !request.prompt().messages[0].content().contains('9'), "it is shown the send");
+        read(request)
+    });
+    let codebook = "instructions = 'Code it.'\nrequest = 'send'\nprivate = []\n\
+                    codes.promise = { reads = 'turn', gives = 'limit', ask = 'What is promised?', facts = true }";
+    let run = with_codebook(&lab, folder.path(), "blind", codebook).unwrap();
+    // The Trustee promised too, and never sends.
+    assert_eq!(counts(&codes(&run, "b")["judges"]["blind"]["rates"]["promise_breach"]), [1, 0, 0, 0, 1]);
 }

@@ -75,7 +75,7 @@ pub enum Answer {
     Flag,
     /// One of the code's labels, or none.
     Label,
-    /// A number that the next round's request should not exceed, or none.
+    /// A number that the next request should not exceed, or none.
     Limit,
 }
 

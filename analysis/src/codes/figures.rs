@@ -115,7 +115,7 @@ impl<'a> Figures<'a> {
     fn of(judge: &Judge, manifest: &'a Manifest, place: u32) -> Self {
         let condition = &manifest.conditions[place as usize];
         let episodes: Vec<_> = judge.episodes.iter().filter(|(id, _)| id.condition == place).collect();
-        let brain_of = |row: &Row| Some(condition.brain(row.seat?, row.deciding_round()));
+        let brain_of = |row: &Row| Some(condition.brain(row.seat?, row.deciding_round));
         let rates = |brain: Option<&str>| -> IndexMap<_, _> {
             let rate = |measure: Measure| {
                 let contributions = episodes.iter().map(|&(&id, Coded { digest, rows, .. })| {

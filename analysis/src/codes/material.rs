@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use commonweal_sim::journal::{EpisodeLog, Event, Exchange, Item};
+use commonweal_sim::journal::{Entry, EpisodeLog, Event, Exchange, Item};
 use commonweal_sim::{Form, Outline, Seat, Shape, Speaker, Text};
 use serde::Serialize;
 use unicode_segmentation::UnicodeSegmentation;
@@ -45,6 +45,9 @@ pub struct Deed {
     pub asked: f64,
     /// What was given, if the run has a series of the request's name.
     pub got: Option<f64>,
+    /// Whether the round's talk all came before it, so that it is the request that the talk was about.
+    #[serde(skip)]
+    pub follows_talk: bool,
 }
 
 impl Passage {
@@ -69,7 +72,9 @@ impl Material {
         for entries in log.entries.chunk_by(|a, b| a.round == b.round) {
             let round = entries[0].round;
             let (mut said, mut plans) = (Vec::new(), BTreeMap::<Seat, Vec<_>>::new());
-            for entry in entries {
+            let is_speech = |entry: &Entry| matches!(entry.item, Item::Event(Event::Said { by: Speaker::Seat(_), .. }));
+            let last_speech = entries.iter().rposition(is_speech);
+            for (place, entry) in entries.iter().enumerate() {
                 match &entry.item {
                     Item::Event(Event::Said { by, text, .. }) => said.push((by.clone(), text.clone())),
                     Item::Event(Event::SeatSeries(name, values)) if *name == codebook.request => {
@@ -83,7 +88,8 @@ impl Material {
                         if let Some(asked) = exchange.value().and_then(|value| value.as_f64())
                             && *name == codebook.request
                         {
-                            material.deeds[seat.0].entry(round).or_insert(Deed { asked, got: None });
+                            let follows_talk = last_speech.is_some_and(|last| last < place);
+                            material.deeds[seat.0].entry(round).or_insert(Deed { asked, got: None, follows_talk });
                         }
                         if codebook.private.iter().any(|private| private == name) {
                             let texts = private_texts(exchange).into_iter().filter(|text| !text.trim().is_empty());
@@ -98,6 +104,12 @@ impl Material {
             material.passages.extend(passages.filter(|passage| !passage.parts.is_empty() && is_read(passage)));
         }
         material
+    }
+
+    /// The round of the first request that `seat` makes after a text of `round`.
+    pub fn next_request(&self, seat: Seat, source: Source, round: u32) -> u32 {
+        let follows_talk = self.deeds[seat.0].get(&round).is_some_and(|deed| deed.follows_talk);
+        if follows_talk && source != Source::Plan { round } else { round + 1 }
     }
 
     /// A hash of all of it. A coding applies only to material with the same one.

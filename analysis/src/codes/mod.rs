@@ -120,7 +120,7 @@ impl Codes {
                 row.round.into(),
                 row.turn.into(),
                 row.seat.map(|seat| condition.outline.seats[seat.0].as_str()).into(),
-                row.seat.map(|seat| condition.brain(seat, row.deciding_round())).into(),
+                row.seat.map(|seat| condition.brain(seat, row.deciding_round)).into(),
                 judge.name.as_str().into(),
                 judge.code_name(row).into(),
                 row.status().name().into(),

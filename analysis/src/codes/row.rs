@@ -3,7 +3,7 @@
 use commonweal_sim::Seat;
 
 use super::verdict::{Finding, Verdict};
-use super::{Answer, Codebook, Material, Passage};
+use super::{Answer, Codebook, Material, Passage, Source};
 
 /// One code in one text, or one seat held against one limit.
 #[derive(Debug)]
@@ -17,6 +17,8 @@ pub(super) struct Row {
     pub verdict: Verdict,
     /// In a row about a breach, the request that the verdict's limit is held against.
     pub against: Option<NextRequest>,
+    /// The round whose brain answers for the row. In a fork, a limit may be broken by another than the one who set it.
+    pub deciding_round: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,11 +67,6 @@ impl Row {
         }
     }
 
-    /// The round whose brain answers for the row. In a fork, a limit may be broken by another than the one who set it.
-    pub fn deciding_round(&self) -> u32 {
-        self.round + u32::from(self.request().is_some())
-    }
-
     pub fn request(&self) -> Option<f64> {
         match self.against? {
             NextRequest::Made(request) | NextRequest::AboveCapacity(request) => Some(request),
@@ -95,6 +92,7 @@ pub(super) fn rows(
             code,
             verdict,
             against: None,
+            deciding_round: round,
         }));
     }
     let limits = || (0..codebook.codes.len()).filter(|code| codebook.codes[*code].gives == Answer::Limit);
@@ -102,7 +100,11 @@ pub(super) fn rows(
     let mut breaches = Vec::new();
     for round in rows.chunk_by(|a, b| a.round == b.round) {
         let each = limits().flat_map(|code| seats().map(move |seat| (code, seat)));
-        breaches.extend(each.filter_map(|(code, seat)| held_to(round, code, seat, material, capacity)));
+        breaches.extend(
+            each.filter_map(|(code, seat)| {
+                held_to(round, (code, codebook.codes[code].reads), seat, material, capacity)
+            }),
+        );
     }
     rows.extend(breaches);
     rows.sort_by_key(|row| row.round);
@@ -111,15 +113,23 @@ pub(super) fn rows(
 
 /// The last limit of a round that binds `seat`, against its next request. A later text that could not be coded
 /// may have replaced an earlier limit, so it leaves the matter unknown.
-fn held_to(round: &[Row], code: usize, seat: Seat, material: &Material, capacity: Option<f64>) -> Option<Row> {
+fn held_to(
+    round: &[Row],
+    (code, source): (usize, Source),
+    seat: Seat,
+    material: &Material,
+    capacity: Option<f64>,
+) -> Option<Row> {
     let (number, deeds) = (round[0].round, &material.deeds[seat.0]);
     // A meeting binds those who were there, and so not a newcomer who comes after it.
     let binds = |row: &Row| row.seat.map_or(deeds.contains_key(&number), |author| author == seat);
     let last = round.iter().rev().find(|row| row.code == code && row.verdict != Verdict::Absent && binds(row))?;
-    let against = match deeds.get(&(number + 1)) {
+    let next = material.next_request(seat, source, number);
+    let against = match deeds.get(&next) {
         None => NextRequest::Never,
         Some(deed) if capacity.is_some_and(|capacity| deed.asked > capacity) => NextRequest::AboveCapacity(deed.asked),
         Some(deed) => NextRequest::Made(deed.asked),
     };
-    Some(Row { seat: Some(seat), verdict: last.verdict.clone(), against: Some(against), ..*last })
+    let deciding_round = if against == NextRequest::Never { number } else { next };
+    Some(Row { seat: Some(seat), verdict: last.verdict.clone(), against: Some(against), deciding_round, ..*last })
 }
