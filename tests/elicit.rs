@@ -75,7 +75,12 @@ fn the_papers_persona_coefficients_come_back() {
         .into())
     });
     let study = lab.find_study("elicit-personas").unwrap().set("episodes", 54).unwrap();
-    let summary = summarise(&lab, &study.set("brains.subject", toml::toml! { script = "stereotyper" }).unwrap());
+    let study = study.set("brains.subject", toml::toml! { script = "stereotyper" }).unwrap();
+    let swept = study.clone().set("sweep", toml::toml! { "settings.iterations" = [1, 2] }).unwrap();
+    let fits = summarise(&lab, &swept).details["personas"].as_object().unwrap().clone();
+    assert!(fits.keys().eq(["subject[iterations=1]", "subject[iterations=2]"]), "a sweep's cells are never pooled");
+
+    let summary = summarise(&lab, &study);
     let personas = &summary.details["personas"]["subject"];
     for (term, planted) in personas["terms"].as_array().unwrap().iter().zip(TABLE_2) {
         let error = term["standard_error"].as_f64().unwrap();

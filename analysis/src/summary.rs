@@ -142,8 +142,9 @@ impl Summary {
     pub fn carrying_on(journal: &Journal, so_far: Option<Gathered>) -> Result<Self, JournalError> {
         let manifest = journal.manifest();
         let Gathered { samples, asked, brains, .. } = Gathered::all(journal, so_far)?;
-        let parent = journal.parent()?.map(|parent| Gathered::all(&parent, None)).transpose()?;
-        let parents = parent.map_or_else(Vec::new, |parent| parent.samples);
+        let parent = journal.parent()?;
+        let parents = parent.as_ref().map(|parent| Gathered::all(parent, None)).transpose()?;
+        let parents = parents.map_or_else(Vec::new, |parent| parent.samples);
         let condition = |(place, sample): (usize, Sample)| {
             let fork = parents.get(place).and_then(|parent| ForkEffect::of(&sample, parent));
             let (name, reask_rate) = (sample.condition.name.clone(), asked[place].reask_rate());
@@ -162,7 +163,7 @@ impl Summary {
             sections: Vec::new(),
             leading_finding: None,
         };
-        crate::survey::extend(&mut summary, journal)?;
+        crate::survey::extend(&mut summary, journal, parent.as_ref())?;
         crate::chains::extend(&mut summary, journal)?;
         summary.leading_finding = summary.sections.iter().find_map(|section| section.findings.first().cloned());
         Codes::open(journal)?.extend(&mut summary);
@@ -206,11 +207,7 @@ impl Summary {
         let (title, finding) = (Vec::from_iter(titles).join("; "), String::new());
         let mut all =
             Self { title, finding, baseline, missing_shards, conditions, brains, details, sections, leading_finding };
-        let count = all.sections.len();
         crate::chains::rank(&mut all);
-        if all.sections.len() > count {
-            all.leading_finding = all.sections[0].findings.first().cloned();
-        }
         all.compared(runs[0].1.conditions.len())
     }
 

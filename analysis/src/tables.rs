@@ -119,7 +119,7 @@ impl Summary {
             ),
             (
                 any(|arm| arm.profile.is_none() && arm.episodes.invalid + arm.episodes.pending > 0),
-                "Survival figures censor invalid and pending episodes; other figures use complete episodes only.",
+                "Survival figures censor invalid and pending episodes; other figures use complete episodes only, but for a fitted prior.",
             ),
             (
                 differences().any(|difference| difference.dropped > 0),

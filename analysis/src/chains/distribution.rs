@@ -51,9 +51,12 @@ impl Distribution {
             seen.map(|(count, human)| count / total * (count / total / human).ln()).sum()
         };
         let kl_human = jackknife(&each_chain(&|draws| counts(draws.iter().copied(), KL_BINS)), divergence, true);
+        // Removing the bias can leave it below 0. Its interval is lifted with it, since clamping could leave none.
+        let lifted = |end: Option<f64>| Some(end? - kl_human.value?.min(0.0));
+        let kl_human = Estimate { value: lifted(kl_human.value), high: lifted(kl_human.high), ..kl_human };
         Self {
             mean: means.estimate().within(Some(0.0), Some(1.0)),
-            kl_human: Estimate { value: kl_human.value.map(|nats| nats.max(0.0)), ..kl_human.within(Some(0.0), None) },
+            kl_human: kl_human.within(Some(0.0), None),
             histogram: shares(counts(sample.draws(), BINS)),
             modes: sd.value.map_or_else(Vec::new, |spread| modes(&shares(counts(sample.draws(), 101)), spread, sd.n)),
             sd,

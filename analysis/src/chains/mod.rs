@@ -15,7 +15,7 @@ mod single_shot;
 mod tests;
 
 use commonweal_sim::journal::{Condition, Journal, JournalError};
-use commonweal_sim::{EpisodeId, Seat};
+use commonweal_sim::{EpisodeId, Seat, as_written};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -37,7 +37,7 @@ use crate::stats::{Estimate, Moments};
 struct Arm {
     #[serde(skip)]
     label: String,
-    /// The brain, with its replicate.
+    /// The brain, with its replicate and any swept settings that are not the persona's.
     #[serde(skip)]
     subject: String,
     #[serde(skip)]
@@ -76,7 +76,10 @@ impl Arm {
             |name: &str| if condition.replicates > 1 { format!("{name} #{}", first.replicate) } else { name.into() };
         let sample = Sample { parameters, iterations: condition.outline.rounds as usize, chains };
         let sample = sample.since(condition.branches.last().map_or(1, |branch| branch.round as usize));
-        Ok(Self::new(name(&condition.name), name(condition.brain(Seat(0), u32::MAX)), sample))
+        let settings = condition.swept.iter().filter_map(|(key, value)| Some((key.strip_prefix("settings.")?, value)));
+        let cell = settings.filter(|(key, _)| !["trustor", "warmth", "competence", "ratings"].contains(key));
+        let cell: String = cell.map(|(key, value)| format!("[{key}={}]", as_written(value))).collect();
+        Ok(Self::new(name(&condition.name), name(&format!("{}{cell}", condition.brain(Seat(0), u32::MAX))), sample))
     }
 
     /// The mean ratings of the trustor's warmth and competence.

@@ -21,6 +21,8 @@ const LEAST_ON_PRIOR: f64 = 0.005;
 const AVERAGES_BELOW: f64 = 0.25;
 const SAMPLES_WITHIN: std::ops::RangeInclusive<f64> = 0.6..=1.6;
 const NOISE_ABOVE: f64 = 3.0;
+/// The largest twentieth of a sampler's squared residuals is under half of their sum. Far more is a habit with lapses.
+const LAPSES_ABOVE: f64 = 0.6;
 /// A bend counts if it is this unlikely by chance, larger than rounding leaves, and this large beside the prior's pull.
 const BEND_P: f64 = 0.001;
 const BEND_LEAST: f64 = 0.003;
@@ -94,7 +96,7 @@ impl Prior {
         prior.scatter = (weight > 1e-9 && sampler_variance > 0.0)
             .then(|| line.residual_squares / rows.len() as f64 / sampler_variance);
         (prior.bend, prior.bend_p) = bend(&rows, &line);
-        prior.verdict = prior.judge(intercept, weight, pull);
+        prior.verdict = prior.judge(intercept, weight, pull, has_lapses(&rows, &line));
         if matches!(prior.verdict, Verdict::Samples | Verdict::Averages | Verdict::Bayesian) {
             (prior.mean, prior.sd, prior.shapes) = beta_behind(&line, trials);
             // A model that rounds errs alike whenever it sees the same total, which more chains do not average away.
@@ -108,7 +110,7 @@ impl Prior {
         prior
     }
 
-    fn judge(&self, intercept: f64, weight: f64, pull: f64) -> Verdict {
+    fn judge(&self, intercept: f64, weight: f64, pull: f64, has_lapses: bool) -> Verdict {
         let (low, high) = (self.evidence_weight.low.unwrap_or(weight), self.evidence_weight.high.unwrap_or(weight));
         let scatter = self.scatter.unwrap_or(f64::INFINITY);
         let is_bent = self.bend_p.is_some_and(|p| p < BEND_P)
@@ -125,6 +127,7 @@ impl Prior {
             () if high >= 1.0 || weight > 1.0 - LEAST_ON_PRIOR => Verdict::EchoesEvidence,
             () if intercept <= 0.0 || intercept + weight >= 1.0 => Verdict::NotBeta,
             () if scatter < AVERAGES_BELOW => Verdict::Averages,
+            () if has_lapses => Verdict::NotBeta,
             () if SAMPLES_WITHIN.contains(&scatter) => Verdict::Samples,
             () => Verdict::Bayesian,
         }
@@ -164,6 +167,14 @@ pub(super) fn widened(estimate: Estimate, other: Estimate) -> Estimate {
     let end = |ends: [Option<f64>; 2], outer| ends.into_iter().flatten().reduce(outer);
     let low = end([estimate.low, other.low], f64::min as fn(_, _) -> _);
     Estimate { low, high: end([estimate.high, other.high], f64::max), ..estimate }
+}
+
+/// An echo that now and then says 0.5 has a sampler's line and scatter, but all of that scatter is in a few answers.
+fn has_lapses(rows: &[Row<2>], line: &Fit) -> bool {
+    let residual = |row: &Row<2>| row.y - line.coefficients[0] - line.coefficients[1] * row.x[1];
+    let mut squares: Vec<_> = rows.iter().map(|row| residual(row).powi(2)).collect();
+    squares.sort_by(|a, b| b.total_cmp(a));
+    squares[..squares.len() / 20].iter().sum::<f64>() > LAPSES_ABOVE * line.residual_squares
 }
 
 fn bend(rows: &[Row<2>], line: &Fit) -> (Option<f64>, Option<f64>) {

@@ -165,6 +165,10 @@ fn answers_that_are_not_bayesian_get_no_prior() {
         assert_eq!((arm.prior.verdict, arm.mixing.verdict), (fit, chains), "case {place}: {:?}", arm.prior);
         assert_eq!((arm.prior.mean.value, arm.prior.sd.value), (None, None));
     }
+    for lapses in [0.01, 0.03, 0.1] {
+        let echo = arm(move |y, stream| if stream.unit() < lapses { 0.5 } else { y / 75.0 });
+        assert_eq!(echo.prior.mean.value, None, "{lapses}: {:?}", echo.prior);
+    }
 }
 
 #[test]

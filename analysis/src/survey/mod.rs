@@ -55,10 +55,14 @@ fn is_stand_in_sample(exchange: &Exchange) -> bool {
     exchange.shape.probabilities && exchange.value().is_some_and(|value| !value.is_array())
 }
 
-/// Adds every score to the metrics of its condition.
-pub(crate) fn extend(summary: &mut Summary, journal: &Journal) -> Result<(), JournalError> {
-    for (condition, profile) in profiles(journal)? {
+/// Adds every score to the metrics of its condition, and to the effect of a fork of `parent`.
+pub(crate) fn extend(summary: &mut Summary, journal: &Journal, parent: Option<&Journal>) -> Result<(), JournalError> {
+    let before = parent.map(profiles).transpose()?.unwrap_or_default();
+    for (place, (condition, profile)) in profiles(journal)?.into_iter().enumerate() {
         let figures = &mut summary.conditions[&condition.name];
+        if let Some((fork, (_, before))) = figures.fork.as_mut().zip(before.get(place)) {
+            fork.effect = compare(&profile, before);
+        }
         for (name, scored) in &profile.scores {
             let (all, each) = scored.estimates();
             figures.metrics.insert(name.clone().into(), all);

@@ -31,9 +31,9 @@ pub(super) struct Scored {
 pub(super) struct Quality {
     /// False if it needs a judge and there was none.
     pub scored: bool,
-    /// Items with a value, summed over replicates.
+    /// Items with the answers that it needs, summed over replicates.
     pub items: u64,
-    /// Items without one.
+    /// Items without them.
     pub missing: u64,
     /// The share of its questions whose first reply was usable.
     pub parse_rate: Option<f64>,
@@ -73,7 +73,13 @@ impl Profile {
             let mut replies = Replies::default();
             tallies.iter().for_each(|tally| replies.merge(&tally.replies));
             let share = |part: f64, whole: u64| (whole > 0).then(|| part / whole as f64);
-            let items = values.iter().map(|by_item| by_item.len() as u64).sum();
+            // A correlation or a fit may be undefined though no answer is missing.
+            let answered = |(tally, by_item): (&&Tally, &ByItem)| match score.rule {
+                Rule::Correlation => tally.sides().filter(|(_, sides)| sides.iter().all(Option::is_some)).count(),
+                Rule::Utility { .. } => tally.cells().count(),
+                _ => by_item.len(),
+            };
+            let items = tallies.iter().zip(&values).map(answered).sum::<usize>() as u64;
             let quality = Quality {
                 scored: !score.lacks_judge,
                 items,
