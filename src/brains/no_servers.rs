@@ -14,6 +14,8 @@ impl Servers {
         Self
     }
 
+    pub fn inherit(&mut self, _budget: Option<f64>) {}
+
     pub fn renamed(self, _name: &str, _new_name: &str) -> Self {
         self
     }

@@ -37,6 +37,8 @@ pub struct Estimate {
 pub struct BrainEstimate {
     /// The questions that it is asked.
     pub calls: f64,
+    /// Those of them that become many samples if its server turns out to give no log-probabilities.
+    pub weighed_calls: f64,
     /// The tokens that it reads.
     pub input_tokens: f64,
     /// The tokens that it writes if it keeps to the words that it is asked for, and does not think.
@@ -76,6 +78,7 @@ impl Lab {
             for (name, own) in brains {
                 let sum = all.brains.entry(name).or_insert(BrainEstimate { price: own.price, ..Default::default() });
                 sum.calls += own.calls;
+                sum.weighed_calls += own.weighed_calls;
                 sum.input_tokens += own.input_tokens;
                 sum.output_tokens += own.output_tokens;
                 sum.capped_output_tokens += own.capped_output_tokens;
@@ -107,8 +110,9 @@ impl Lab {
         let scale = numbers as f64 / f64::from(samples);
         let scaled = |(name, counts): (String, Arc<Mutex<BrainEstimate>>)| {
             let mut all = *counts.lock().unwrap_or_else(PoisonError::into_inner);
-            for count in [&mut all.calls, &mut all.input_tokens, &mut all.output_tokens, &mut all.capped_output_tokens]
-            {
+            let BrainEstimate { calls, weighed_calls, input_tokens, output_tokens, capped_output_tokens, .. } =
+                &mut all;
+            for count in [calls, weighed_calls, input_tokens, output_tokens, capped_output_tokens] {
                 *count = (*count * scale).round();
             }
             (name, all)
@@ -142,6 +146,10 @@ impl fmt::Display for Estimate {
         writeln!(f, "Dry run: an estimate for {} episodes.\n\n{}\n", self.episodes, table.trim_fmt())?;
         if self.trainings > 0 {
             writeln!(f, "It also trains whichever of its {} adapters are missing.", self.trainings)?;
+        }
+        if self.brains.values().any(|brain| brain.weighed_calls > 0.0) {
+            writeln!(f, "It counts on log-probabilities. A model without them is sampled, at many times the cost:")?;
+            writeln!(f, "--set probabilities=false estimates that.")?;
         }
         writeln!(
             f,

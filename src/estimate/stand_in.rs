@@ -46,6 +46,7 @@ impl Brain for StandIn {
 
         let mut counts = self.counts.lock().unwrap_or_else(PoisonError::into_inner);
         counts.calls += 1.0;
+        counts.weighed_calls += f64::from(is_weighed && shape.or_sample && has_probabilities.is_some());
         counts.input_tokens += input.sum::<f64>();
         counts.output_tokens += output;
         counts.capped_output_tokens += cap.map_or(output, f64::from);

@@ -6,6 +6,8 @@ mod record;
 #[cfg_attr(not(feature = "local"), path = "no_training.rs")]
 mod train;
 
+use std::fmt::Display;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -17,6 +19,7 @@ use train::TrainStage;
 
 use crate::brains::Recipe;
 use crate::error::unknown;
+use crate::files::replace_file;
 use crate::lab::all_ended;
 use crate::play::{Unwatched, Watch};
 use crate::study::{Prepared, RUNS, StageTable, Trained};
@@ -121,6 +124,25 @@ impl<'a> Pipeline<'a> {
         self.training_stages().map(|(_, training)| training.sketch().adapters.len()).sum()
     }
 
+    /// Keeps each play's budget under `root` or, if none is given, reads what was kept. A play that has yet to begin
+    /// has no folder to remember it in.
+    fn carry_budget(&self, root: &Path) -> Result<Option<f64>, Error> {
+        let path = root.join(format!("{}.budget", self.study.name));
+        let refuse = |cause: &dyn Display| Error::Failed(format!("{}: {cause}", path.display()));
+        match self.budget_of_each {
+            _ if self.stages.is_empty() => Ok(None),
+            Some(dollars) => {
+                fs::create_dir_all(root).map_err(|error| refuse(&error))?;
+                Ok(replace_file(&path, &dollars.to_string()).map(|()| None)?)
+            }
+            None if path.exists() => {
+                let text = fs::read_to_string(&path).map_err(|error| refuse(&error))?;
+                text.trim().parse().map(Some).map_err(|error| refuse(&error))
+            }
+            None => Ok(None),
+        }
+    }
+
     /// Runs the stages, and gives the study's own play unless told to stop at `until`.
     pub fn run(
         &self,
@@ -139,9 +161,12 @@ impl<'a> Pipeline<'a> {
         let relative = |folder: &Path| {
             Path::new(if out.is_some() { "" } else { ".." }).join(FOLDER).join(folder.file_name().unwrap_or_default())
         };
+        let inherited = self.carry_budget(&root)?;
         let prepare = |mut part: Study| {
             part.budget = self.budget_of_each;
-            part.prepare(self.lab)
+            let mut prepared = part.prepare(self.lab)?;
+            prepared.servers.inherit(inherited);
+            Ok::<_, Error>(prepared)
         };
         let (mut made, mut earlier) = (Outputs::default(), Vec::new());
         for (place, (name, stage)) in self.stages.iter().enumerate() {

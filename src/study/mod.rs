@@ -29,7 +29,7 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 #[derive(Clone, Debug)]
 pub struct Study {
     /// What a default output folder is named after.
-    name: String,
+    pub(crate) name: String,
     /// What errors call it.
     origin: String,
     /// The file as written, for the line numbers of errors.

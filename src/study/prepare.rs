@@ -34,7 +34,7 @@ pub(crate) struct Draft {
 /// A study whose every part has been found and checked.
 pub(crate) struct Prepared {
     pub experiment: Experiment,
-    servers: Servers,
+    pub servers: Servers,
     name: String,
     resolved: String,
     /// The stages that came before it.

@@ -179,8 +179,17 @@ fn stages_share_a_budget_with_the_plays_that_seat_an_api_brain() {
              [stages.first]\nscenario = 'trust'\nbrains = ['remote']\n\
              [conditions.last]\nseats = ['{seat}', 'careful', 'careful', 'careful', 'careful']"
         );
-        Desk::with(&lakes(&server, 1, &rest)).run("run s.toml --out run --budget 6")
+        Desk::with(&lakes(&server, 1, &rest))
     };
-    assert!(!staged("careful").ended(0, &["of $6.00"]).err.contains("of $3.00"));
-    assert!(!staged("remote").ended(0, &["of $3.00"]).err.contains("of $6.00"));
+    let run = "run s.toml --out run --budget 6";
+    assert!(!staged("careful").run(run).ended(0, &["of $6.00"]).err.contains("of $3.00"));
+    assert!(!staged("remote").run(run).ended(0, &["of $3.00"]).err.contains("of $6.00"));
+
+    let stopped = staged("remote");
+    stopped.run(&format!("{run} --until first")).ended(0, &[]);
+    stopped.run("run s.toml --out run").ended(0, &[]);
+    assert_eq!(stopped.spent("run").budget, Some(3.0), "a play that had yet to begin keeps to it");
+    stopped.run("run s.toml --out run --budget inf").ended(0, &[]);
+    stopped.run("run s.toml --out run").ended(0, &[]);
+    assert_eq!(stopped.spent("run").budget, None);
 }

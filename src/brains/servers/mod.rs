@@ -32,11 +32,17 @@ pub(crate) struct Servers {
     remotes: IndexMap<String, Vec<Remote>>,
     /// The dollars for the whole study, if they are given this time.
     budget: Option<f64>,
+    /// What an earlier sitting of a study with stages allowed each play. It holds for a run with no budget of its own.
+    inherited: Option<f64>,
 }
 
 impl Servers {
     pub fn new(budget: Option<f64>) -> Self {
-        Self { switchboard: Switchboard::default(), remotes: IndexMap::new(), budget }
+        Self { switchboard: Switchboard::default(), remotes: IndexMap::new(), budget, inherited: None }
+    }
+
+    pub fn inherit(&mut self, budget: Option<f64>) {
+        self.inherited = budget;
     }
 
     /// Makes a brain, and calls nobody.

@@ -27,9 +27,10 @@ impl Servers {
 
     pub(super) fn open_account(&self, folder: &Path, shards: u32, journalled: f64) -> Result<(), RunError> {
         let before = Spending::of(folder)?;
-        self.check_prices(self.budget.or(before.budget)).map_err(RunError::Setup)?;
+        let budget = self.budget.or(self.inherited.filter(|_| before.budget.is_none()));
+        self.check_prices(budget.or(before.budget)).map_err(RunError::Setup)?;
         if self.has_prices() || before != Spending::default() {
-            self.switchboard.budget().open(folder, self.budget, shards, journalled)?;
+            self.switchboard.budget().open(folder, budget, shards, journalled)?;
         }
         Ok(())
     }
