@@ -303,6 +303,19 @@ fn an_api_brain_plays_through_the_server() {
 }
 
 #[test]
+fn a_brain_with_no_seat_is_served_beside_a_sweep() {
+    let study = "scenario = 'trust'\nconditions.only.seats = ['hot', 'hot']
+        brains.hot.model = 'FIXTURES/llama'\nbrains.idle.model = 'FIXTURES/llama'\n[sweep]\n";
+    // A resolved study ends in an empty one.
+    Served::start(study, &[]).answer(CHAT, &hello("idle"));
+    let swept = format!("{study}'brains.hot.temperature' = [0.5, 2.0]");
+    let served = Served::start(&swept, &["--brain", "hot", "--brain", "idle"]);
+    for model in ["idle", "hot[temperature=0.5]"] {
+        served.answer(CHAT, &hello(model));
+    }
+}
+
+#[test]
 fn a_study_with_no_such_brain_is_refused() {
     let folder = folder();
     let complaint =
