@@ -144,6 +144,9 @@ impl Recipe {
         if negative.is_subset(&positive) {
             return Err(refuse("every text is on the positive side, so there is nothing to contrast"));
         }
+        if neutral.as_ref().is_some_and(|name| positive.contains(name) || negative.contains(name)) {
+            return Err(refuse("the --neutral label is on a side too"));
+        }
         let recipe = Self { method, positive: Vec::from_iter(positive), negative: Vec::from_iter(negative), neutral };
         let count = |side: &[String]| texts.examples.iter().filter(|example| side.contains(&example.label)).count();
         match (count(&recipe.positive), count(&recipe.negative)) {

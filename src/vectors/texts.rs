@@ -105,11 +105,15 @@ impl Example {
 
 pub(crate) fn label(written: &str) -> String {
     let word = written.trim().to_lowercase();
-    match (word.as_str(), word.replace(',', ".").parse::<f64>()) {
-        ("true" | "yes" | "pos" | "+", _) | (_, Ok(1.0)) => POSITIVE.into(),
-        ("false" | "no" | "neg" | "-", _) | (_, Ok(0.0 | -1.0)) => NEGATIVE.into(),
+    match (word.as_str(), as_number(&word)) {
+        ("true" | "yes" | "pos" | "+", _) | (_, Some(1.0)) => POSITIVE.into(),
+        ("false" | "no" | "neg" | "-", _) | (_, Some(0.0 | -1.0)) => NEGATIVE.into(),
         _ => word,
     }
+}
+
+fn as_number(label: &str) -> Option<f64> {
+    label.trim().replace(',', ".").parse().ok()
 }
 
 fn from_folder(folder: &Path) -> Result<Vec<Example>, Error> {
@@ -155,7 +159,12 @@ fn parse(path: &Path, text: &str) -> Result<Vec<Example>, String> {
     if path.extension().is_some_and(|extension| extension == "toml") {
         examples = toml::from_str::<Design>(text).map_err(|error| error.to_string())?.examples(&usual);
     } else {
-        for record in records::parse(path, text, &[&TEXT[..], &PROMPT, &OTHER].concat())? {
+        let records = records::parse(path, text, &[&TEXT[..], &PROMPT, &OTHER].concat())?;
+        let has = |number| records.iter().any(|record| record.get(&["label"]).and_then(as_number) == Some(number));
+        if has(0.0) && has(-1.0) {
+            return Err("it has the labels 0 and -1, which both mean negative; rename one, say to `neutral`".into());
+        }
+        for record in records {
             examples.extend(from_record(&record, &usual).map_err(|cause| format!("{}: {cause}", record.place))?);
         }
     }

@@ -28,6 +28,8 @@ fn a_set_that_could_be_misread_is_refused() {
         ("text,label\nYes,1\nNo,0\nHm,maybe", &[], "line 4: the label `maybe`"),
         ("text,label\nYes,1\nNo,", &[], "line 3: it has no `label`"),
         ("text,label\nYes,1\nNo,1", &[], "nothing to contrast"),
+        ("text,label\nYes,1\nHm,0\nNo,-1", &["--negative=-1"], "the labels 0 and -1"),
+        ("text,label\nYes,1\nNo,0", &["--negative", "0", "--neutral", "no"], "on a side too"),
         ("positive,negative\nYes,", &[], "line 2: it needs"),
         ("positive,negative\nYes,Yes", &[], "zero at every block"),
         ("text,label\nYes,1\nNo,0\nNever,0", &["--method", "pca"], "1 positive and 2 negative"),

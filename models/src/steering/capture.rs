@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Activations;
 use super::queue::Queue;
+use crate::decoder::{PAGE, PageShape};
 use crate::error::Result;
 use crate::{Adapter, Checkpoint, Engine, Options, Prompt};
 
@@ -55,8 +56,11 @@ impl Capture {
     }
 
     /// An engine with a small cache, since passages share little and would only fill a large one.
+    /// It has room for a passage that fills the model's context, up to 8,192 tokens.
     pub fn engine(checkpoint: &Checkpoint) -> Result<Engine> {
-        let cache_bytes = (8192 * checkpoint.layers() * checkpoint.width()).max(256 << 20) as u64;
+        // One more, for the copy of a shared page.
+        let pages = checkpoint.context_length().min(8192).div_ceil(PAGE) as u64 + 1;
+        let cache_bytes = (pages * PageShape::new(&checkpoint.config, checkpoint.format).bytes()).max(256 << 20);
         Engine::start_with(checkpoint, &Options { cache_bytes: Some(cache_bytes), ..Options::default() })
     }
 
