@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::process::{Child, Command};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -129,6 +130,13 @@ fn signal(child: &Child, name: &str) {
     assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap().success());
 }
 
+/// Sends the signal, and waits until the child says that it is stopping.
+fn interrupt(child: &mut Child, name: &str) {
+    signal(child, name);
+    let mut lines = BufReader::new(child.stderr.as_mut().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().contains("Ctrl-C again")));
+}
+
 /// A server that holds back every call from the `held`th on, until the number is raised.
 fn holding(held: &Arc<AtomicUsize>) -> Mock {
     let held = held.clone();
@@ -144,10 +152,9 @@ fn an_interruption_keeps_the_calls_in_flight_and_says_how_to_resume() {
         let held = Arc::new(AtomicUsize::new(20));
         let server = holding(&held);
         let desk = after_an_unbroken_run(&server, 6, "concurrency = 4");
-        let child = desk.start(RUN);
+        let mut child = desk.start(RUN);
         wait_until(|| server.count() == 24);
-        signal(&child, name);
-        sleep(Duration::from_millis(500));
+        interrupt(&mut child, name);
         held.store(usize::MAX, SeqCst);
         finish(child).ended(1, &["interrupted", "6 episodes are pending", "run again into the same folder"]);
         assert_eq!(answered(&desk, "run").into_keys().collect::<HashSet<_>>(), tags_from(&server, 0));
@@ -164,12 +171,9 @@ fn a_second_process_is_turned_away_and_a_second_interruption_does_not_wait() {
     wait_until(|| server.count() == 13);
     desk.run(RUN).ended(2, &["another process is writing this run"]);
     assert_eq!(server.count(), 13);
-    wait_until(|| {
-        signal(&child, "INT");
-        sleep(Duration::from_millis(300));
-        child.try_wait().unwrap().is_some()
-    });
-    finish(child).ended(130, &["Ctrl-C again"]);
+    interrupt(&mut child, "INT");
+    signal(&child, "INT");
+    finish(child).ended(130, &[]);
     held.store(usize::MAX, SeqCst);
     assert_resumes(&desk, &server);
 }

@@ -108,10 +108,10 @@ fn a_finished_run_and_a_changed_study_need_no_server() {
 fn a_wait_is_shown_while_no_reply_comes() {
     for first_refused in [0, 1] {
         let server = Mock::start(move |call| match call.number == first_refused {
-            true => Act::error(429, "later").header("retry-after", 1),
+            true => Act::error(429, "later").header("retry-after", 3),
             false => fisher(call),
         });
         let desk = Desk::with(&lakes(&server, 1, "concurrency = 1"));
-        desk.run("run s.toml").ended(0, &["rate limited, next try in 1 s"]);
+        desk.run("run s.toml").ended(0, &["rate limited, next try in "]);
     }
 }

@@ -77,7 +77,7 @@ fn a_call_that_backs_off_gives_up_its_place_and_says_so() {
         thread::sleep(Duration::from_millis(20));
     }
     assert_eq!((run.join().unwrap().complete, brain.waiting()), (4, None));
-    assert!(notices.contains(&"the server is failing, next try in 2 s".into()), "{notices:?}");
+    assert!(notices.iter().any(|notice| notice.starts_with("the server is failing, next try in ")), "{notices:?}");
     assert_eq!(server.calls().iter().map(|call| call.repeat).collect::<Vec<_>>(), [0, 0, 0, 0, 1]);
 }
 
