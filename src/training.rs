@@ -113,7 +113,7 @@ pub(crate) fn train(
 }
 
 /// How a finished training went, in a line.
-pub(crate) fn describe(History { steps, tokens, losses, validation, .. }: &History) -> String {
+pub(crate) fn describe(History { recipe, steps, tokens, losses, validation, .. }: &History) -> String {
     // One step's loss is noisy, and the last may hold only a few tokens.
     let ends = steps.div_ceil(3).min(15);
     let [first, last] =
@@ -121,6 +121,9 @@ pub(crate) fn describe(History { steps, tokens, losses, validation, .. }: &Histo
     let mut text = format!("{steps} steps, {tokens} tokens, loss {first:.3} to {last:.3}");
     if let [(_, first), .., (_, last)] = validation[..] {
         text += &format!(", validation loss {first:.3} to {last:.3}");
+    }
+    if let Some(warmup) = recipe.warmup.filter(|warmup| warmup > steps) {
+        text += &format!("; it ended within its warm-up, at {steps}/{warmup} of the learning rate, so lower `warmup`");
     }
     text
 }
