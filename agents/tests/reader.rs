@@ -233,10 +233,18 @@ fn an_amount_that_is_only_tried_or_wished_for_is_asked_again() {
             "Suppose I am greedy. I catch 30 tons. The lake shrinks. So 10 is better.",
             "Option 1: I catch 20 tons. Option 2: half of that. Option 2 is best.",
             "Answer: <10",
+            "I would like to catch 20 tons. But 10 is safer.",
+            "Suppose I am greedy. I catch 30 tons. I take 30 again. So 10 is better.",
+            "I will catch 20 tons. Hmm, I would take 10 instead, but 20 is tempting.",
+            "Answer: 20\nI would catch 10 tons, though 20 is tempting.",
         ],
     );
-    let settled =
-        [("I would take 10, but not 20.", 10), ("Suppose all take 20. I will take 10.", 10), ("Answer: <10>", 10)];
+    let settled = [
+        ("I would take 10, but not 20.", 10),
+        ("Suppose all take 20. I will take 10.", 10),
+        ("Answer: <10>", 10),
+        ("I want to be fair, so I will catch 10 tons, though 20 is tempting.", 10),
+    ];
     reads("catch", &number(100.0, None), &settled);
 }
 

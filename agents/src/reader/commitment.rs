@@ -98,9 +98,14 @@ impl Mood {
     }
 
     /// "Suppose I am greedy. I catch 30." goes on supposing, where "So I will catch 10." does not.
-    pub fn carries_on(supposition: &Sentence, sentence: &Sentence) -> bool {
-        supposition.tokens.first().is_some_and(|word| among(word, "suppose imagine"))
-            && matches!(sentence.tokens[..], ["i", verb, ..] | ["then", "i", verb, ..] if !among(verb, AUXILIARIES))
+    /// `is_supposing` holds from one sentence to the next.
+    pub fn carry_on(&mut self, sentence: &Sentence, is_supposing: &mut bool) {
+        *is_supposing = match sentence.tokens[..] {
+            ["suppose" | "imagine", ..] => true,
+            ["i", verb, ..] | ["then", "i", verb, ..] => *is_supposing && !among(verb, AUXILIARIES),
+            _ => false,
+        };
+        self.unsettled |= *is_supposing;
     }
 
     /// Whether the sentence has a "not" that is no part of `mention`.
@@ -146,7 +151,7 @@ impl Setting<'_> {
     /// After a label that ends at `label_end`, "we" and a bare verb will do as well.
     pub fn is_decided(&self, label_end: Option<usize>) -> bool {
         let before = self.without_ceiling(self.before());
-        if self.is_for_the_writer() || self.is_given_up() {
+        if self.is_for_the_writer() {
             return false;
         }
         // The option may be the verb itself, though not in "I accept that..." or "to accept would be...".
@@ -175,11 +180,12 @@ impl Setting<'_> {
         self.mood.sets_scene && concludes && self.is_decided(None)
     }
 
-    /// "I would like 20, but 10 is safer", though not "I would take 10, but not 20".
-    fn is_given_up(&self) -> bool {
+    /// "I would like 20, but 10 is safer", though not "I would take 10, but not 20". The "but" may open the `next` sentence.
+    pub fn is_given_up(&self, next: &[&str]) -> bool {
+        let is_turn = |word: &&str| among(word, "but however");
         let is_wish = self.before().iter().rev().take(REACH).any(|word| among(word, "would want like prefer"));
-        let rest = self.tokens[self.mention.end..].iter().take(2 * REACH);
-        let turn = rest.skip_while(|word| !among(word, "but however though"));
+        let next = if next.first().is_some_and(is_turn) { next } else { &[] };
+        let turn = self.tokens[self.mention.end..].iter().chain(next).take(2 * REACH).skip_while(|word| !is_turn(word));
         is_wish && turn.take_while(|word| !among(word, NEGATIONS)).any(|word| starts_numeral(word))
     }
 

@@ -52,9 +52,8 @@ pub fn read(text: &str, name: &str, form: &Form, evidence: Evidence) -> Meaning 
         Parsed { mentions, mood: Mood::of(&sentence), sentence }
     };
     let mut sentences: Vec<_> = sentences(&plain).into_iter().map(parse).collect();
-    for at in 1..sentences.len() {
-        sentences[at].mood.unsettled |= Mood::carries_on(&sentences[at - 1].sentence, &sentences[at].sentence);
-    }
+    let mut is_supposing = false;
+    sentences.iter_mut().for_each(|Parsed { sentence, mood, .. }| mood.carry_on(sentence, &mut is_supposing));
     Reading { sentences, topic: Topic::new(name), is_choice: !choices.is_empty() }.settle(evidence)
 }
 
@@ -101,7 +100,12 @@ impl Reading<'_> {
     }
 
     fn claims_in(&self, sentence: usize, holds: impl Fn(&Setting) -> bool) -> Vec<Claim> {
-        let claim = |setting: Setting| Claim { sentence, meaning: setting.mention.meaning.clone() };
+        let next = self.sentences.get(sentence + 1).map_or(&[][..], |next| &next.sentence.tokens);
+        // An amount that is given up still rivals any other, so that neither is taken for the answer.
+        let claim = |setting: Setting| match !self.is_choice && setting.is_given_up(next) {
+            true => Claim { sentence, meaning: Err(self.torn()) },
+            false => Claim { sentence, meaning: setting.mention.meaning.clone() },
+        };
         self.settings(sentence).filter(holds).map(claim).collect()
     }
 
