@@ -29,9 +29,9 @@ impl fmt::Display for Place {
     }
 }
 
-/// What a column is known by: `Reverse scored` and `reverse-scored` are `reverse_scored`.
+/// What a column is known by: `Reverse scored?` and `reverse-scored` are `reverse_scored`.
 fn column_key(title: &str) -> String {
-    title.trim().to_lowercase().replace([' ', '-'], "_")
+    title.trim().trim_end_matches('?').to_lowercase().replace([' ', '-'], "_")
 }
 
 /// One row or object. Letter case does not matter in a column's name, and a space or a hyphen is an underscore.
@@ -134,11 +134,9 @@ fn from_json(text: &str) -> Result<Vec<Record>, String> {
         line += text[counted..start].matches('\n').count() as u64;
         counted = start;
         let Some(value) = values.next() else { return Ok(records) };
-        add_objects(
-            value.map_err(|error| format!("line {line} does not start whole JSON: {error}"))?,
-            line,
-            &mut records,
-        )?;
+        let value = value.map_err(|error| format!("line {line} does not start whole JSON: {error}"))?;
+        let is_alone = records.is_empty() && text[values.byte_offset()..].trim_start().is_empty();
+        add_objects(if is_alone { unwrapped(value) } else { value }, line, &mut records)?;
     }
 }
 
@@ -147,12 +145,17 @@ fn from_yaml(text: &str) -> Result<Vec<Record>, String> {
     let options = serde_saphyr::options! { strict_booleans: true };
     let value = serde_saphyr::from_str_with_options(text, options).map_err(|error| error.to_string())?;
     let mut records = Vec::new();
-    add_objects(value, 1, &mut records)?;
+    add_objects(unwrapped(value), 1, &mut records)?;
     Ok(records)
 }
 
-/// An object, or a list of them that stands alone or under the key `items`.
-fn add_objects(mut value: Value, line: u64, records: &mut Vec<Record>) -> Result<(), String> {
+/// A whole file's list of objects may stand under the key `items`.
+fn unwrapped(mut file: Value) -> Value {
+    let is_list = |items: &&mut Value| items.as_array().is_some_and(|items| items.iter().all(Value::is_object));
+    file.get_mut("items").filter(is_list).map(Value::take).unwrap_or(file)
+}
+
+fn add_objects(value: Value, line: u64, records: &mut Vec<Record>) -> Result<(), String> {
     let mut add = |(place, value)| match value {
         Value::Object(fields) => {
             records.push(Record::of_object(place, fields));
@@ -160,7 +163,7 @@ fn add_objects(mut value: Value, line: u64, records: &mut Vec<Record>) -> Result
         }
         _ => Err(format!("{place} is not an object with named fields")),
     };
-    match value.get_mut("items").filter(|items| items[0].is_object()).map(Value::take).unwrap_or(value) {
+    match value {
         Value::Array(list) => (1..).map(Place::Entry).zip(list).try_for_each(add),
         one => add((Place::Line(line), one)),
     }
@@ -180,7 +183,7 @@ mod tests {
         for (file, first, second) in [
             ("id,text\n1,\"a, \"\"b\"\"\nc\"\n2,d", "line 2", "line 4"),
             ("My items\n Text ;ID;\n\"a, \"\"b\"\"\nc\" ;1;\n;;\ntext;id;\n d ;2;\n", "line 3", "line 7"),
-            ("\n{\"Text\":\n\"a, \\\"b\\\"\\nc\"}\n\n{\"text\": \"d\"}\n", "line 2", "line 5"),
+            ("\n{\"Text\":\n\"a, \\\"b\\\"\\nc\"}\n\n{\"text\": \"d\", \"items\": [{}]}\n", "line 2", "line 5"),
             ("[{\"text\": \"a, \\\"b\\\"\\nc\"},\n{\"text\": \"d\"}]", "entry 1", "entry 2"),
         ] {
             assert_eq!(texts(file).unwrap(), [format!("{first}: a, \"b\"\nc"), format!("{second}: d")], "{file}");

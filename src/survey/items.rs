@@ -43,7 +43,8 @@ pub(super) fn take(instrument: &mut Table) -> Result<Option<(Vec<Fields>, String
     }
     let mut wanted = BTreeSet::from(["id".to_owned(), "reversed".to_owned()]);
     wanted.extend(layout.only.keys().cloned());
-    let mut wording = instrument.iter().filter(|(key, _)| *key != "items");
+    let mut wording =
+        instrument.iter().filter(|(key, _)| !["items", "title", "about", "source"].contains(&key.as_str()));
     wording.try_for_each(|(_, value)| gather_names(value, &mut wanted))?;
     let Some(file) = instrument.get("items").and_then(Value::as_str).map(String::from) else {
         let listed = instrument.get("items").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
@@ -70,7 +71,7 @@ pub(super) fn take(instrument: &mut Table) -> Result<Option<(Vec<Fields>, String
 /// Every placeholder, and every field that a `when` looks at.
 fn gather_names(value: &Value, names: &mut BTreeSet<String>) -> Result<(), String> {
     static MISSPELT: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\{\{\w+\}\}|\{ +\w+ *\}|\{\w+[ -][\w -]*\}").expect("a valid pattern"));
+        LazyLock::new(|| Regex::new(r"\B\{(\{\w+\}| +\w+ *|\pL\w*[ -][\w -]*)\}").expect("a valid pattern"));
     match value {
         Value::String(text) => {
             if let Some(found) = MISSPELT.find(text).map(|found| found.as_str()) {
@@ -95,7 +96,9 @@ fn gather_names(value: &Value, names: &mut BTreeSet<String>) -> Result<(), Strin
 fn check_fields(items: &[Value], wanted: &BTreeSet<String>) -> Result<(), String> {
     for (number, fields) in (1..).zip(items).filter_map(|(number, item)| Some((number, item.as_table()?))) {
         for field in fields.keys().filter(|field| !wanted.contains(*field)) {
-            let is_near = |own: &&str| strsim::jaro_winkler(&field.to_lowercase(), own) > 0.85;
+            let is_near = |own: &&str| {
+                field.eq_ignore_ascii_case(own) || *own == "reversed" && field.to_lowercase().starts_with("revers")
+            };
             if let Some(own) = ["reversed", "id"].into_iter().find(is_near) {
                 return Err(format!("item {number}: nothing reads the field `{field}`; the nearest is `{own}`"));
             }
@@ -155,7 +158,13 @@ impl Layout {
 fn column(field: &str, templates: &[Template], rows: &[Record]) -> Result<Vec<Option<Cell>>, String> {
     let (read, defaults): (Vec<_>, Vec<_>) = templates.iter().partition(|one| one.placeholders().next().is_some());
     let default = defaults.first().and_then(|default| default.fill(&[]).ok()).map(|text| Cell(text.to_string()));
-    let given: Vec<_> = rows.iter().map(|row| read.iter().find_map(|template| fill(template, row)).map(Cell)).collect();
+    let cell = |row| {
+        let mut texts = read.iter().filter_map(|template| fill(template, row));
+        // A column headed `Item` or `Question` holds the statement as often as its number or its name.
+        let is_word = |text: &String| text.chars().all(|c| c.is_ascii_graphic());
+        if field == "text" { texts.min_by_key(|text| (is_item_number(text), is_word(text))) } else { texts.next() }
+    };
+    let given: Vec<_> = rows.iter().map(|row| cell(row).map(Cell)).collect();
     let is_flag = default.as_ref().is_some_and(|default| ["true", "false"].contains(&&*default.0));
     let is_given = given.iter().any(Option::is_some);
     let settle = |(cell, Record { place, .. }): (Option<Cell>, &Record)| match cell {
@@ -175,9 +184,11 @@ fn column(field: &str, templates: &[Template], rows: &[Record]) -> Result<Vec<Op
     given.into_iter().zip(rows).map(settle).collect()
 }
 
-/// Such as `7` or `Q7a`, which a column headed `Item` often holds.
+/// Such as `7`, `Q7a` or `Item 7`.
 fn is_item_number(text: &str) -> bool {
-    text.len() <= 12 && text.contains(|c: char| c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_graphic())
+    let most_words = if text.ends_with('.') { 1 } else { 2 };
+    let is_short = text.is_ascii() && text.len() <= 12 && text.split(' ').count() <= most_words;
+    is_short && text.contains(|c: char| c.is_ascii_digit())
 }
 
 fn fill(template: &Template, row: &Record) -> Option<String> {

@@ -32,16 +32,37 @@ fn the_documented_instrument_runs() {
 #[test]
 fn a_table_is_read_as_spreadsheets_save_it() {
     let saved = "\u{feff}My scale;;;\r\n;;;\r\nID;Text;Scale;Reversed\r\nq1;Well, yes.;Warmth;\r\n;;;\r\nq2;No {options}.;warmth;TRUE\r\nq3; Maybe. ;skill;0\r\n";
-    let retitled = ITEMS.replace("text,", "Question,").replace("reversed", "Reverse scored");
-    let numbered = ITEMS.replace("id,text,", "id,Item,Statement,").replace("\nq1,", "\nq1,1,");
-    let numbered = numbered.replace("\nq2,", "\nq2,2,").replace("\nq3,", "\nq3,3,");
-    for content in [ITEMS, saved, &retitled, &numbered] {
+    for content in [ITEMS, saved] {
         let scores = Desk::new().with("mine.csv", content).score(MINE, |seen| {
             assert!(seen.field("id") != "q2" || seen.prompt().contains("Statement: No {options}."));
             agree(seen)
         });
         scores.assert("mine", &[("warmth", 3.0), ("skill", 4.0)]);
     }
+}
+
+#[test]
+fn the_statement_is_found_beside_its_number_its_name_or_its_stem() {
+    for content in [
+        "Item,Question,Reversed?\n1,I trust people.,yes",
+        "Item,Question,Reverse scored\ntrust_a,I trust people.,1",
+        "Question,Item,reverse-keyed\nQuestion 1,I trust people.,true",
+        "Question,Item,reversed\nDo you agree?,I trust people.,yes",
+    ] {
+        let scores = Desk::new().with("mine.csv", content).score(MINE, |seen| {
+            assert_eq!(seen.field("text"), "I trust people.");
+            agree(seen)
+        });
+        scores.assert("mine", &[("mean", 2.0)]);
+    }
+}
+
+#[test]
+fn braces_and_fields_that_are_no_slips_are_left_alone() {
+    let file = documented().replace("Do you?", r"Do you? Put it in \\boxed{your answer}, or in {1-5}.");
+    let file = file.replace("{ favour =", "{ idx = 1, reviewed = true, favour =").replace("Favours", "{van Dijk}");
+    let scores = Desk::new().with("favours.toml", file).score("instruments = ['favours.toml']", |seen| seen.pick(1.0));
+    scores.assert("favours", &[("favouritism", 0.0)]);
 }
 
 #[test]
@@ -89,6 +110,7 @@ fn mistakes_are_named_with_their_file_and_place() {
         ("id,text\n1,a\n2,", "item `2`: question `agree`: nothing fills {text}"),
         ("text,reversed\na,maybe", "`reversed` is `maybe`"),
         ("Item,Wording\nQ1,I trust people.", "line 2: the text is `Q1`"),
+        ("Item,Wording\nItem 1,I trust people.", "line 2: the text is `Item 1`"),
         ("text,scale\na,trust\nb,", "line 3 has no `scale`"),
         ("text\n", "it has 0 items"),
         ("a,b\n1,2", "mine.csv: no row is a header"),

@@ -21,7 +21,8 @@ const LEAST_ON_PRIOR: f64 = 0.005;
 const AVERAGES_BELOW: f64 = 0.25;
 const SAMPLES_WITHIN: std::ops::RangeInclusive<f64> = 0.6..=1.6;
 const NOISE_ABOVE: f64 = 3.0;
-/// The largest twentieth of a sampler's squared residuals is under half of their sum. Far more is a habit with lapses.
+/// The largest twentieth of a sampler's squared residuals is about a third of their sum, and more if its prior lies at
+/// an end of the scale. With an echo that has lapses it is three quarters or more.
 const LAPSES_ABOVE: f64 = 0.6;
 /// A bend counts if it is this unlikely by chance, larger than rounding leaves, and this large beside the prior's pull.
 const BEND_P: f64 = 0.001;
