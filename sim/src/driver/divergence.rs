@@ -25,7 +25,8 @@ pub(super) fn difference(recorded: Option<&Entry>, deed: &Deed, outline: &Outlin
             && match (&entry.item, &deed.kind) {
                 (Item::Event(was), DeedKind::Event(now)) => was == now,
                 (Item::Exchange(was), DeedKind::Ask { seat, index, query }) => {
-                    (was.seat, &was.name, was.index, &*was.shape) == (*seat, &query.name, *index, &query.shape)
+                    (was.seat, &was.name, was.index) == (*seat, &query.name, *index)
+                        && same_shape(&was.shape, &query.shape)
                         && same_words(&was.prompt, &query.prompt)
                 }
                 _ => false,
@@ -47,6 +48,11 @@ pub(super) fn difference(recorded: Option<&Entry>, deed: &Deed, outline: &Outlin
         }
     };
     Some(TextDiff::from_lines(&was, &now).unified_diff().header("recorded", "now").to_string())
+}
+
+/// How a reply is read is no part of what was asked: a recording keeps the values that were read at the time.
+pub(super) fn same_shape(was: &Shape, now: &Shape) -> bool {
+    was == now || Shape { unabridged: now.unabridged, ..was.clone() } == *now
 }
 
 /// How a prompt is split into lines is the scenario's own affair.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use foldhash::HashMap;
 
-use super::divergence::same_words;
+use super::divergence::{same_shape, same_words};
 use crate::episode::{Deed, DeedKind};
 use crate::journal::{Branch, EpisodeLog, FILE_NAME, Item, Journal, JournalError, Manifest, PARENT_FOLDER};
 use crate::{EpisodeId, Name, Reply, Request, Seat};
@@ -114,7 +114,7 @@ impl Past {
         let place = self.questions.get(&(request.round, seat, query.name.clone(), request.index))?;
         let Item::Exchange(exchange) = &self.log.entries[*place].item else { return None };
         let applies = (request.round < self.round || !self.changed[seat.0])
-            && *exchange.shape == query.shape
+            && same_shape(&exchange.shape, &query.shape)
             && same_words(&exchange.prompt, &query.prompt);
         let attempt = exchange.attempts.get(request.attempt as usize - 1).filter(|_| applies)?;
         // A script writes no words. It answers from cues, which the journal does not keep and which may differ now.
