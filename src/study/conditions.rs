@@ -4,7 +4,7 @@ use commonweal_sim::Game;
 use commonweal_sim::driver::Arm;
 use toml::{Table, Value};
 
-use super::seating::Seating;
+use super::seating::{Seating, place_of};
 use super::swap::swap;
 use super::sweep::{self, Axis, Point, Target};
 use super::{ConditionLayout, Layout, MAX_FILE_BYTES, Problem, Study};
@@ -59,7 +59,7 @@ impl Study {
             for cell in &grid {
                 // A brain's values would only repeat a condition in which it has no seat, and be paid for again.
                 let matters = |point: &&Point| match &point.axis.target {
-                    Target::Brain(brain, _) => self.seated(condition, cell).any(|seated| seated == brain),
+                    Target::Brain(brain, _) => expansion.seated(condition, cell).contains(brain),
                     _ => true,
                 };
                 let points: Vec<_> = cell.iter().filter(matters).copied().collect();
@@ -83,11 +83,6 @@ impl Study {
         }
         layout.sweep.clear();
         Ok(arms)
-    }
-
-    /// The brains that are named for a seat of `condition` in one cell of the grid.
-    fn seated<'a>(&'a self, condition: &'a Listed, cell: &'a [Point]) -> impl Iterator<Item = &'a str> {
-        condition.seats.brains().map(String::as_str).chain(self.swaps_at(cell).map(|(_, brain, _)| brain))
     }
 
     /// Each seat that gets another brain, that brain, and whether it is the sweep that says so.
@@ -141,11 +136,7 @@ impl Expansion<'_> {
         let study = self.study;
         let refuse = |problem| study.refuse(problem);
         let name = sweep::condition_name(&condition.name, points);
-        let mut settings = points.iter().fold(condition.settings.clone(), |settings, point| match &point.axis.target {
-            Target::Setting(path) => merged(settings, &sweep::nested(path, point.value())),
-            _ => settings,
-        });
-        (self.maker.anchor)(&mut settings, &study.folder);
+        let settings = self.settings_at(condition, points);
         let game = self.game(condition, &settings, &name).map_err(refuse)?;
         let listed = self.seats(condition, &game).map_err(refuse)?;
         let seats =
@@ -173,6 +164,31 @@ impl Expansion<'_> {
             Some(_) => Err(refuse(Problem::at(&["sweep"], format!("two conditions would be named `{name}`")))),
             None => Ok(arm),
         }
+    }
+
+    /// A condition's own settings, with the swept ones.
+    fn settings_at(&self, condition: &Listed, points: &[Point]) -> Table {
+        let mut settings = points.iter().fold(condition.settings.clone(), |settings, point| match &point.axis.target {
+            Target::Setting(path) => merged(settings, &sweep::nested(path, point.value())),
+            _ => settings,
+        });
+        (self.maker.anchor)(&mut settings, &self.study.folder);
+        settings
+    }
+
+    /// The brains that hold a seat of `condition` in one cell of the grid. Any problem is left for [`Self::arm`] to find.
+    fn seated(&self, condition: &Listed, cell: &[Point]) -> Vec<String> {
+        let after_swaps = || {
+            self.study.swaps_at(cell).next()?;
+            let game = self.game(condition, &self.settings_at(condition, cell), "").ok()?;
+            let mut seats = self.seats(condition, &game).ok()?;
+            // An adapter's folder leaves the seat with its brain.
+            for (seat, brain, _) in self.study.swaps_at(cell).filter(|swap| self.layout.brains.contains_key(swap.1)) {
+                seats[place_of(seat, &game.outline().seats).ok()?] = brain.into();
+            }
+            Some(seats)
+        };
+        after_swaps().unwrap_or_else(|| condition.seats.brains().cloned().collect())
     }
 
     /// The game under a condition's own `settings`, swept ones included. A problem is placed where it was written.

@@ -178,3 +178,16 @@ fn shards_in_their_own_folders_report_as_the_whole() {
         desk.run(&format!("run s.toml --shard {shard}")).ended(2, &["shard"]);
     }
 }
+
+#[test]
+fn a_swept_brain_does_not_repeat_a_condition_that_it_was_swapped_out_of() {
+    let desk = Desk::with(
+        "scenario = 'fishery'\nconditions.a.seats = ['c', 'c', 'c', 'c', 'g']
+        brains = { c.script = 'sustainable', g.script = 'fixed' }
+        sweep = { 'brains.g.amount' = [10, 30], 'seats.Luke' = ['c', 'g'] }",
+    );
+    desk.run("run s.toml --out run").ended(0, &[]);
+    let report = desk.report("run");
+    let names: Vec<_> = report["conditions"].as_object().unwrap().keys().collect();
+    assert_eq!(names, ["a[Luke=c]", "a[g.amount=10,Luke=g]", "a[g.amount=30,Luke=g]"]);
+}
