@@ -83,6 +83,8 @@ impl Lab {
     }
 
     /// Adds a brain that a study seats with `script = "name"`, and that answers with whatever `rule` returns.
+    ///
+    /// A run knows it by its name alone. After changing the rule, rename it or run into another folder.
     pub fn script(self, name: &str, rule: impl Fn(&Request) -> Result<Value, Failure> + Send + Sync + 'static) -> Self {
         let (owned_name, rule) = (name.to_owned(), Arc::new(rule));
         self.brain(name, move |NoSettings {}| {
