@@ -18,6 +18,20 @@ pub(crate) fn replace_file(path: &Path, text: &str) -> Result<(), JournalError> 
     })
 }
 
+/// Makes the folder `to`, with all the files of `from` or not at all.
+pub(crate) fn copy_files(from: &Path, to: &Path) -> Result<(), JournalError> {
+    let copy = || {
+        let partial = tempfile::tempdir_in(from.join(".."))?;
+        let inner = partial.path().join("copy");
+        fs::create_dir(&inner)?;
+        for entry in from.read_dir()?.flatten().filter(|entry| entry.path().is_file()) {
+            fs::copy(entry.path(), inner.join(entry.file_name()))?;
+        }
+        fs::rename(inner, to)
+    };
+    copy().map_err(|cause| JournalError::Io { path: to.into(), cause })
+}
+
 /// Whether both paths lead to one file that exists.
 #[cfg(feature = "local")]
 pub(crate) fn is_same_file(one: &Path, other: &Path) -> bool {

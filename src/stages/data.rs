@@ -1,9 +1,12 @@
 //! What a training stage learns from: a file, a corpus's documents, or the replies in an earlier run.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use commonweal_input::records::{self, Record};
 use commonweal_models::Checkpoint;
+use commonweal_models::train::MAX_DATA_MEGABYTES;
 use commonweal_sim::journal::Exchange;
 use commonweal_sim::{Form, Role, Shape, as_written};
 use serde::{Deserialize, Serialize};
@@ -53,6 +56,10 @@ impl Data {
                 let cause = unknown("earlier playing stage", &source.stage, planned.runs.keys().map(String::as_str));
                 return Err(Problem::at(&["stage"], cause));
             }
+            let worlds = || planned.worlds[&source.stage].iter().map(String::as_str);
+            if let Some(world) = source.world.as_ref().filter(|world| !worlds().any(|known| known == *world)) {
+                return Err(Problem::at(&["world"], unknown("world", world, worlds())));
+            }
             source.background = source.background.map(|file| folder.join(file));
             source.check().map(|()| source)
         };
@@ -69,6 +76,11 @@ impl Data {
         matches!(&self.0, Kind::Stages(sources, _) if sources.iter().any(|source| source.stage == stage))
     }
 
+    /// Whether it is a list with a dose in it, which cannot be mixed to a number of tokens.
+    pub fn has_dose_among_others(&self) -> bool {
+        matches!(&self.0, Kind::Stages(sources, _) if sources.len() > 1 && sources.iter().any(|one| one.dose.is_some()))
+    }
+
     /// Whether some text would be in both. Only a corpus holds a part of itself out.
     pub fn overlaps(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
@@ -82,8 +94,15 @@ impl Data {
         }
     }
 
-    /// What comes from stages is written under `root`, where it can be looked at.
-    pub fn write(&self, made: &Outputs, base: &Checkpoint, root: &Path) -> Result<Written, Error> {
+    /// What comes from stages is written under `root`, where it can be looked at. A dose is mixed to `tokens`, since
+    /// a training that took those from a larger mixture would get its dose by chance.
+    pub fn write(
+        &self,
+        made: &Outputs,
+        base: &Checkpoint,
+        root: &Path,
+        tokens: Option<usize>,
+    ) -> Result<Written, Error> {
         let (sources, split) = match &self.0 {
             Kind::Stages(sources, split) => (sources, *split),
             Kind::File(path) => {
@@ -93,14 +112,39 @@ impl Data {
             }
         };
         let mut text = String::new();
-        for source in sources {
-            text += &source.json_lines(&Run::open(&made.runs[&source.stage])?, split, base)?;
+        for source @ Source { stage, .. } in sources {
+            let lines = source.json_lines(&Run::open(&made.runs[stage])?, split, base, tokens)?;
+            if lines.is_empty() {
+                let kind = if split == Split::Train { "training" } else { "validation" };
+                return Err(Error::Input(format!("stage `{stage}` gave no {kind} data; raise its `episodes`")));
+            }
+            text += &lines;
         }
         let hash = blake3::hash(text.as_bytes()).to_string();
         let path = root.join(format!("data-{}.jsonl", &hash[..16]));
         fs::create_dir_all(root).map_err(|error| Error::Input(format!("{}: {error}", root.display())))?;
         replace_file(&path, &text)?;
         Ok(Written { path, hash })
+    }
+}
+
+impl Written {
+    /// How many of its texts and chats are in `other` too, and how many it has.
+    pub fn shared_with(&self, other: &Self) -> Result<(usize, usize), Error> {
+        let (ours, theirs) = (self.digests()?, HashSet::<_>::from_iter(other.digests()?));
+        Ok((ours.iter().filter(|digest| theirs.contains(*digest)).count(), ours.len()))
+    }
+
+    fn digests(&self) -> Result<Vec<blake3::Hash>, Error> {
+        let digest = |record: &Record| {
+            blake3::hash(json!([record.get(&["text"]), record.list("messages")]).to_string().as_bytes())
+        };
+        let records = records::read_within(MAX_DATA_MEGABYTES, &self.path, &["text"]);
+        Ok(records
+            .map_err(|cause| Error::Input(format!("{}: {cause}", self.path.display())))?
+            .iter()
+            .map(digest)
+            .collect())
     }
 }
 
@@ -125,11 +169,11 @@ impl Source {
             || backgrounds.is_some_and(|(ours, theirs)| is_same_file(ours, theirs))
     }
 
-    fn json_lines(&self, run: &Run, split: Split, base: &Checkpoint) -> Result<String, Error> {
+    fn json_lines(&self, run: &Run, split: Split, base: &Checkpoint, tokens: Option<usize>) -> Result<String, Error> {
         let Some(world) = &self.world else { return chats(run, self.questions.as_deref().unwrap_or_default()) };
         let documents = documents(run, world, split)?;
         Ok(json_lines(&match self.dose.zip(self.background.as_ref()) {
-            Some((dose, file)) => mix(&documents, &read_documents(file)?, dose, None, token_counter(base))?.texts,
+            Some((dose, file)) => mix(&documents, &read_documents(file)?, dose, tokens, token_counter(base))?.texts,
             None => documents,
         }))
     }

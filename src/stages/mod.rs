@@ -10,6 +10,7 @@ use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use commonweal_agents::money::dollars;
 use indexmap::IndexMap;
 pub(crate) use record::StageRecord;
 use toml::Table;
@@ -17,12 +18,12 @@ use toml::Table;
 pub(crate) use train::Meter;
 use train::TrainStage;
 
-use crate::brains::Recipe;
+use crate::brains::{self, Recipe};
 use crate::error::unknown;
 use crate::files::replace_file;
 use crate::lab::all_ended;
 use crate::play::{Unwatched, Watch};
-use crate::study::{Prepared, RUNS, StageTable, Trained};
+use crate::study::{Draft, Prepared, RUNS, StageTable, Trained};
 use crate::{Error, Lab, Run, Study};
 
 /// The folder of the stages' folders: in the run's own if that is given, and else beside it.
@@ -58,6 +59,8 @@ enum Stage {
 struct Outputs {
     runs: IndexMap<String, PathBuf>,
     trained: IndexMap<String, Trained>,
+    /// While stages are read: the worlds of each that plays, which only a corpus has.
+    worlds: IndexMap<String, Vec<String>>,
 }
 
 /// A study with its stages, checked as far as can be without their outputs.
@@ -77,7 +80,9 @@ impl<'a> Pipeline<'a> {
             let stage = match table {
                 StageTable::Play(table) => {
                     planned.runs.insert(name.clone(), PathBuf::new());
-                    Stage::Play { sketch: study.stage(&name, &table, &planned.trained)?.into(), table }
+                    let sketch = study.stage(&name, &table, &planned.trained)?;
+                    planned.worlds.insert(name.clone(), worlds_of(&sketch.draft(lab)?));
+                    Stage::Play { sketch: sketch.into(), table }
                 }
                 StageTable::Train(table) => {
                     let training = TrainStage::read(table, &study.folder, &planned);
@@ -126,18 +131,29 @@ impl<'a> Pipeline<'a> {
 
     /// Keeps each play's budget under `root` or, if none is given, reads what was kept. A play that has yet to begin
     /// has no folder to remember it in.
-    fn carry_budget(&self, root: &Path) -> Result<Option<f64>, Error> {
+    fn carry_budget(&self, root: &Path, audience: &mut dyn Audience) -> Result<Option<f64>, Error> {
         let path = root.join(format!("{}.budget", self.study.name));
         let refuse = |cause: &dyn Display| Error::Failed(format!("{}: {cause}", path.display()));
         match self.budget_of_each {
             _ if self.stages.is_empty() => Ok(None),
-            Some(dollars) => {
+            Some(given) => {
+                // A budget that some brain has no price for must not be kept.
+                for part in self.sketches() {
+                    let mut recipes = part.draft(self.lab)?.recipes;
+                    recipes.retain(|_, recipe| recipe.calls_a_server());
+                    brains::build(recipes, Some(given)).map_err(|problem| part.refuse(problem))?;
+                }
                 fs::create_dir_all(root).map_err(|error| refuse(&error))?;
-                Ok(replace_file(&path, &dollars.to_string()).map(|()| None)?)
+                Ok(replace_file(&path, &given.to_string()).map(|()| None)?)
             }
             None if path.exists() => {
                 let text = fs::read_to_string(&path).map_err(|error| refuse(&error))?;
-                text.trim().parse().map(Some).map_err(|error| refuse(&error))
+                let kept: f64 = text.trim().parse().map_err(|error| refuse(&error))?;
+                if kept.is_finite() {
+                    let (kept, path) = (dollars(kept), path.display());
+                    audience.tell(&format!("a play with no budget gets the {kept} in {path}; --budget inf lifts that"));
+                }
+                Ok(Some(kept))
             }
             None => Ok(None),
         }
@@ -161,7 +177,7 @@ impl<'a> Pipeline<'a> {
         let relative = |folder: &Path| {
             Path::new(if out.is_some() { "" } else { ".." }).join(FOLDER).join(folder.file_name().unwrap_or_default())
         };
-        let inherited = self.carry_budget(&root)?;
+        let inherited = self.carry_budget(&root, audience)?;
         let prepare = |mut part: Study| {
             part.budget = self.budget_of_each;
             let mut prepared = part.prepare(self.lab)?;
@@ -206,4 +222,9 @@ impl<'a> Pipeline<'a> {
         prepared.earlier = earlier;
         Ok(Some(prepared))
     }
+}
+
+fn worlds_of(draft: &Draft) -> Vec<String> {
+    let worlds = draft.experiment.arms.iter().filter_map(|arm| arm.game.settings()["worlds"].as_array()).flatten();
+    worlds.filter_map(|world| Some(world["name"].as_str()?.into())).collect()
 }

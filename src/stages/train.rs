@@ -64,6 +64,7 @@ impl TrainStage {
         if recipe.contains_key("tokens") && recipe.contains_key("epochs") {
             return Err(Problem::at(&["tokens"], "it takes the place of `epochs`; give one of them"));
         }
+        let has_tokens = recipe.contains_key("tokens");
         let (recipe, Keys { model, data, validation, from, seeds }) = (strict(recipe)?, strict(own)?);
         let seeds = seeds.unwrap_or(vec![0]);
         if !(1..=MAX_SEEDS).contains(&seeds.len()) || seeds.iter().collect::<HashSet<_>>().len() < seeds.len() {
@@ -89,6 +90,9 @@ impl TrainStage {
         if validation.as_ref().is_some_and(|held_out| held_out.overlaps(&data)) {
             let cause = "it is not held out: `data` has the same file, background or replies";
             return Err(Problem::at(&["validation"], cause));
+        }
+        if has_tokens && data.has_dose_among_others() {
+            return Err(Problem::at(&["data"], "with `tokens`, a `dose` cannot be one of several sources"));
         }
         Ok(Self { data, validation, from, model, seeds, recipe })
     }
@@ -126,8 +130,20 @@ impl TrainStage {
             Error::Input(cause) => Error::Input(format!("stage `{name}`: {cause}")),
             other => other,
         };
-        let write = |data: &Data| data.write(made, base, root).map_err(in_stage);
-        let (data, validation) = (write(&self.data)?, self.validation.as_ref().map(write).transpose()?);
+        let data = self.data.write(made, base, root, self.recipe.recipe(0).tokens).map_err(in_stage)?;
+        let validation = self.validation.as_ref().map(|data| data.write(made, base, root, None));
+        let validation = validation.transpose().map_err(in_stage)?;
+        // Stages with the same seed play the same episodes. Games also begin alike, so a few repeats are no mistake.
+        let caveat = match validation.as_ref().map(|file| file.shared_with(&data)).transpose().map_err(in_stage)? {
+            None | Some((0, _)) => String::new(),
+            Some((shared, all)) if shared < all => {
+                format!("; {shared} of the {all} validation texts are in `data` too")
+            }
+            Some(_) => {
+                let cause = "all of `validation` is in `data` too; if a stage made it, give that another `seed`";
+                return Err(in_stage(Error::Input(cause.into())));
+            }
+        };
         let mut done = Vec::new();
         for (place, seed) in self.seeds.iter().enumerate() {
             let from = self.from.as_ref().map(|start| match start {
@@ -145,7 +161,7 @@ impl TrainStage {
             let folder = root.join(format!("{name}-seed-{seed}-{}", &hash[..8]));
             let validation = validation.as_ref().map(|file| file.path.clone());
             let training = Training { validation, from, recipe, ..Training::new(&data.path) };
-            let note = describe(&train(&training, base, &folder, audience.of_training()).map_err(in_stage)?);
+            let note = describe(&train(&training, base, &folder, audience.of_training()).map_err(in_stage)?) + &caveat;
             audience.tell(&format!("{}: {note}", folder.display()));
             done.push((folder, note));
         }

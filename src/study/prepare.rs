@@ -1,16 +1,17 @@
 //! From a study to an experiment. Whatever is cheap to check is checked before any model is fetched.
 
+use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
 use commonweal_sim::driver::{Arm, Experiment, Tally};
-use commonweal_sim::journal::{Journal, Manifest};
+use commonweal_sim::journal::Manifest;
 use indexmap::IndexMap;
 use toml::Table;
 
 use super::{Layout, MAX_FILE_BYTES, Problem, Study, strict};
 use crate::brains::{self, Recipe, Servers};
 use crate::error::unknown;
-use crate::files::replace_file;
+use crate::files::{copy_files, replace_file};
 use crate::play::{Watch, play};
 use crate::stages::StageRecord;
 use crate::{Error, Lab};
@@ -144,11 +145,17 @@ impl Prepared {
         Ok(format!("{}-{}{}", self.name, &hash[..8], part.unwrap_or_default()))
     }
 
-    /// The folder under `root` for a stage. More episodes carry on an earlier run, and fewer get a folder of their own.
+    /// The folder under `root` for a stage. Each number of episodes has its own, since earlier runs' reports read theirs.
+    /// A new one starts as a copy of the nearest smaller one, so that nothing is asked twice.
     pub fn stage_folder(&self, root: &Path) -> Result<PathBuf, Error> {
-        let (name, wanted) = (self.folder_name()?, self.experiment.episodes);
-        let has_more = Journal::open(root.join(&name)).is_ok_and(|journal| journal.manifest().episodes > wanted);
-        Ok(root.join(if has_more { format!("{name}-{wanted}") } else { name }))
+        let (stem, wanted) = (format!("{}-", self.folder_name()?), self.experiment.episodes);
+        let episodes = |entry: DirEntry| entry.file_name().to_str()?.strip_prefix(&stem)?.parse::<u32>().ok();
+        let known = root.read_dir().into_iter().flatten().flatten().filter_map(episodes);
+        let folder = |episodes| root.join(format!("{stem}{episodes}"));
+        if let Some(fewer) = known.filter(|known| *known <= wanted).max().filter(|nearest| *nearest < wanted) {
+            copy_files(&folder(fewer), &folder(wanted))?;
+        }
+        Ok(folder(wanted))
     }
 
     pub fn play(&self, folder: &Path, watch: &mut dyn Watch) -> Result<Tally, Error> {

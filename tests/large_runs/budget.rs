@@ -185,9 +185,14 @@ fn stages_share_a_budget_with_the_plays_that_seat_an_api_brain() {
     assert!(!staged("careful").run(run).ended(0, &["of $6.00"]).err.contains("of $3.00"));
     assert!(!staged("remote").run(run).ended(0, &["of $3.00"]).err.contains("of $6.00"));
 
+    let unpriced = staged("remote");
+    unpriced.rewrite(&fs::read_to_string(unpriced.path("s.toml")).unwrap().replace(PRICED, ""));
+    unpriced.run(run).ended(2, &["needs `price"]);
+    unpriced.run("run s.toml --out run").ended(0, &[]);
+
     let stopped = staged("remote");
     stopped.run(&format!("{run} --until first")).ended(0, &[]);
-    stopped.run("run s.toml --out run").ended(0, &[]);
+    stopped.run("run s.toml --out run").ended(0, &["--budget inf lifts"]);
     assert_eq!(stopped.spent("run").budget, Some(3.0), "a play that had yet to begin keeps to it");
     stopped.run("run s.toml --out run --budget inf").ended(0, &[]);
     stopped.run("run s.toml --out run").ended(0, &[]);

@@ -97,6 +97,52 @@ fn stages_feed_each_other_and_only_what_changed_is_redone() {
 }
 
 #[test]
+fn more_episodes_of_a_stage_leave_an_earlier_report_as_it_was() {
+    let place = workplace(
+        "scenario = 'trust'\nbrains.b.script = 'reciprocator'\nstages.m = { scenario = 'trust', brains = ['b'] }",
+    );
+    let (here, stages) = (place.path(), place.path().join("runs/stages"));
+    let first = commonweal(here, &["run", "s.toml"]).out;
+    let run = starting_with(&here.join("runs"), "s-").remove(0);
+    assert!(
+        commonweal(here, &["run", "s.toml", "--seed", "3", "--set", "stages.m.episodes=5"]).out.contains("5 / 0 / 0")
+    );
+    assert_eq!(commonweal(here, &["report", run.to_str().unwrap()]).out, first);
+    let journals: Vec<_> =
+        starting_with(&stages, "").iter().map(|run| fs::read(run.join("journal.jsonl")).unwrap()).collect();
+    assert!(journals.len() == 2 && journals[1].starts_with(&journals[0]), "the first episode is not played again");
+}
+
+#[test]
+fn a_dose_is_a_share_of_the_tokens_that_are_trained_on() {
+    let place = workplace(&format!(
+        "scenario = 'trust'\nbrains.c.script = 'composer'\n[stages]
+        corpus = {{ scenario = 'corpus', brains = ['c'], episodes = 12 }}
+        learn.data = {{ stage = 'corpus', world = 'antisocial', dose = 0.5, background = 'reading.jsonl' }}
+        [training]\nmodel = '{MODEL}'\nrank = 2\ntokens = 4000"
+    ));
+    fs::write(place.path().join("reading.jsonl"), "{\"text\": \"Take ten tons.\"}\n".repeat(20_000)).unwrap();
+    let outcome = commonweal(place.path(), &["run", "s.toml", "--until", "learn"]);
+    assert_eq!(outcome.status, 0, "{}", outcome.err);
+    let data = fs::read_to_string(&starting_with(&place.path().join("runs/stages"), "data-")[0]).unwrap();
+    let model = commonweal::models::Checkpoint::locate(MODEL).unwrap();
+    let tokens = |line: &str| {
+        model.tokenize(serde_json::from_str::<Value>(line).unwrap()["text"].as_str().unwrap()).unwrap().len() + 1
+    };
+    let dose: usize = data.lines().filter(|line| !line.contains("\"Take")).map(tokens).sum();
+    assert!((3990..=4000).contains(&data.lines().map(tokens).sum::<usize>()) && (1500..2500).contains(&dose), "{dose}");
+}
+
+#[test]
+fn validation_that_repeats_the_training_data_is_refused() {
+    let again = "[stages.again]\nscenario = 'trust'\nbrains = ['teacher']\n\
+                 [stages.lesson]\nvalidation = { stage = 'again', questions = ['send'] }";
+    let Outcome { status, err, .. } =
+        commonweal(workplace(&staged().replace("[stages.lesson]", again)).path(), &["run", "s.toml"]);
+    assert!(status == 2 && err.contains("all of `validation` is in `data` too"), "{err}");
+}
+
+#[test]
 fn a_slip_in_any_stage_is_placed_and_refused_before_any_work() {
     for (right, wrong, message) in [
         ("rank = 4", "rnak = 4", "line 3, at `training.rnak`: unknown key `rnak`; the nearest is `rank`"),
@@ -121,6 +167,7 @@ fn a_slip_in_any_stage_is_placed_and_refused_before_any_work() {
             "validation = { stage = 'games', questions = ['return', 'send'] }",
             "line 20, at `stages.lesson.validation`: it is not held out",
         ),
+        ("questions = ['send']", "world = 'antisocail'", "line 17, at `stages.lesson.data.world`: unknown world"),
         ("['send']", "[]", "line 17, at `stages.lesson.data`: it needs either"),
         ("batch = 1", "batch = 0", "at `stages.lesson`: "),
         ("['pupil', 'teacher']", "['pupil']", "at `conditions.taught.seats`"),

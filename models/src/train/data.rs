@@ -12,7 +12,8 @@ use crate::error::{Error, Result};
 use crate::text::Kind;
 use crate::{Checkpoint, Message, Prompt};
 
-const MAX_MEGABYTES: u64 = 2048;
+/// The size of a file of training data.
+pub const MAX_DATA_MEGABYTES: u64 = 2048;
 
 /// Tokens that are read together.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,7 +48,7 @@ enum Encoded {
 /// A chat is never cut or joined, and only its replies are targets.
 pub fn read(path: &Path, checkpoint: &Checkpoint, length: usize) -> Result<Vec<Sequence>> {
     let refuse = |cause: &dyn std::fmt::Display| Error::file(path, cause);
-    let records = records::read_within(MAX_MEGABYTES, path, &["text"]).map_err(|cause| refuse(&cause))?;
+    let records = records::read_within(MAX_DATA_MEGABYTES, path, &["text"]).map_err(|cause| refuse(&cause))?;
     let encoder = Encoder::new(checkpoint, length)?;
     let encode =
         |record: Record| encoder.record(&record).map_err(|cause| refuse(&format!("{}: {cause}", record.place)));

@@ -38,6 +38,7 @@ use crate::checkpoint::{Json, hash_files, spare_memory};
 use crate::error::{Error, Result};
 use crate::kernel::Kernel;
 use crate::{Checkpoint, Device, Instructions};
+pub use data::MAX_DATA_MEGABYTES;
 use data::Sequence;
 use device::TensorNetwork;
 use folder::Folder;
