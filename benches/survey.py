@@ -3,7 +3,8 @@
     python benches/survey.py COMMONWEAL MODEL [ITEMS]
 
 Every item has its own question and options, so prompts share little more than the chat template's opening. Our time is
-the whole command's, with its journal and report. That of transformers leaves out importing, loading and tuning.
+the whole command's, with its journal and report. That of transformers leaves out importing and loading. They take turns,
+with a round for each batch size, and each is credited with its best.
 """
 
 import csv
@@ -20,6 +21,7 @@ import numpy as np
 import torch
 import transformers
 
+BATCHES = [8, 16, 32]
 LETTERS = "ABCD"
 INSTRUCTION = 'Reply with one line that has "Answer:" and one of: A, B, C, D.'
 NAMES = ["Ana", "Ben", "Cleo", "Dev", "Ela", "Finn", "Gus", "Hana", "Ivo", "Jun"]
@@ -86,12 +88,15 @@ def main(program: str, name: str, count: str = "1000") -> None:
     items = make_items(int(count))
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
     model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16)
-    our_seconds, our_scores = ours(program, name, items)
-    print(f"commonweal: {our_seconds:.1f} s", flush=True)
     theirs(model, tokenizer, items[:4], 8)
-    batch = min([8, 16, 32], key=lambda size: theirs(model, tokenizer, items[:16], size)[0])
-    seconds, scores = theirs(model, tokenizer, items, batch)
-    print(f"transformers, batches of {batch}: {seconds:.1f} s; ratio {seconds / our_seconds:.2f}x")
+    rounds = []
+    for batch in BATCHES:
+        our_seconds, our_scores = ours(program, name, items)
+        seconds, scores = theirs(model, tokenizer, items, batch)
+        print(f"commonweal {our_seconds:.1f} s; transformers in batches of {batch} {seconds:.1f} s", flush=True)
+        rounds.append((our_seconds, seconds))
+    our_seconds, seconds = map(min, zip(*rounds, strict=True))
+    print(f"best against best: {seconds / our_seconds:.2f}x")
     gaps = np.abs(np.subtract(our_scores, scores))
     print(f"scores {np.mean(our_scores):.4f} and {np.mean(scores):.4f}; items differ by {gaps.mean():.4f} on average")
 
