@@ -45,8 +45,7 @@ impl Key {
     /// A reply without the key. A placeholder stays, since removing "10" or "none" would change an answer.
     pub fn hide_in_reply(&self, reply: String) -> String {
         let key = self.0.expose_secret();
-        let is_word = key.len() < 2 * TELLING && key.bytes().all(|byte| byte.is_ascii_lowercase());
-        if key.len() < TELLING || is_word { reply } else { reply.replace(key, HIDDEN) }
+        if key.len() < TELLING { reply } else { reply.replace(key, HIDDEN) }
     }
 
     /// An error's text without the key or any telling part of it.
