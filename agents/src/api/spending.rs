@@ -1,10 +1,10 @@
 //! A run's file of what it has spent. It is written before each call, so a kill hides no cost.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use commonweal_sim::journal::JournalError;
+use commonweal_sim::journal::{JournalError, LockedFile};
 use serde::{Deserialize, Serialize};
 
 /// Each version of the file overwrites the last in one write, which needs no new space on a full disk.
@@ -54,21 +54,13 @@ impl Spending {
 #[derive(Debug)]
 pub struct SpendingFile {
     path: PathBuf,
-    file: File,
+    file: LockedFile,
 }
 
 impl SpendingFile {
     pub fn lock(folder: &Path) -> Result<Self, JournalError> {
         let path = folder.join(Spending::FILE_NAME);
-        let open = || File::options().create(true).truncate(false).write(true).open(&path);
-        let failed = |cause| JournalError::Io { path: path.clone(), cause };
-        let file = fs::create_dir_all(folder).and_then(|()| open()).map_err(failed)?;
-        file.try_lock().map_err(|error| match error {
-            TryLockError::Error(cause) => failed(cause),
-            TryLockError::WouldBlock => {
-                JournalError::Conflict { path: path.clone(), cause: "another process is writing this run".into() }
-            }
-        })?;
+        let file = LockedFile::open(&path, File::options().create(true).truncate(false).write(true))?;
         Ok(Self { path, file })
     }
 
@@ -76,12 +68,5 @@ impl SpendingFile {
         let line = format!("{:<1$}\n", serde_json::json!(spending).to_string(), FILE_BYTES - 1);
         let written = self.file.rewind().and_then(|()| self.file.write_all(line.as_bytes()));
         written.map_err(|cause| JournalError::Io { path: self.path.clone(), cause })
-    }
-}
-
-impl Drop for SpendingFile {
-    /// Closing is not enough while a child process that is just starting still shares the file.
-    fn drop(&mut self) {
-        let _ = self.file.unlock();
     }
 }

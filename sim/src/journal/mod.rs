@@ -4,6 +4,7 @@ mod decode;
 mod entry;
 mod index;
 mod line;
+mod lock;
 mod manifest;
 mod reader;
 mod shards;
@@ -13,6 +14,7 @@ mod writer;
 use std::path::PathBuf;
 
 pub use entry::{Attempt, Ending, Entry, EpisodeLog, Event, Exchange, Item};
+pub use lock::LockedFile;
 pub use manifest::{Branch, Condition, Manifest, Shard};
 pub use reader::Journal;
 pub(crate) use writer::{Answered, Writer};

@@ -1,7 +1,7 @@
 //! Appending to a journal.
 
 use std::convert::Infallible;
-use std::fs::{self, File, TryLockError};
+use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::line::{FullLine, Header, ReplyBody, ShapeId, TextId};
-use super::{Event, FILE_NAME, FORMAT, Journal, JournalError, Manifest, io_error};
+use super::{Event, FILE_NAME, FORMAT, Journal, JournalError, LockedFile, Manifest, io_error};
 use crate::question::Query;
 use crate::{EpisodeId, Reply, Role, Seat, Shape, Text};
 
@@ -36,7 +36,7 @@ pub(crate) struct Answered<'a> {
 /// Holds the lock on a journal and appends whole lines to it.
 pub(crate) struct Writer {
     path: PathBuf,
-    file: File,
+    file: LockedFile,
     buffer: Vec<u8>,
     texts: HashMap<Text, TextId>,
     older_texts: HashMap<Text, TextId>,
@@ -60,18 +60,13 @@ impl Writer {
     ) -> Result<(Self, Option<Journal>), JournalError> {
         let path = folder.join(FILE_NAME);
         let conflict = |cause: String| JournalError::Conflict { path: path.clone(), cause };
-        fs::create_dir_all(folder).map_err(io_error(folder))?;
-        let file = File::options().create(true).read(true).append(true).open(&path).map_err(io_error(&path))?;
-        file.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => conflict("another process is writing this run".into()),
-            TryLockError::Error(cause) => io_error(&path)(cause),
-        })?;
+        let file = LockedFile::open(&path, File::options().create(true).read(true).append(true))?;
         let commonweal = env!("CARGO_PKG_VERSION").into();
         let header = Header { format: FORMAT, commonweal, manifest: manifest.clone() };
         let header = serde_json::to_string(&header).expect("a manifest has string keys only") + "\n";
         // A file that holds no more than the start of this very header has nothing in it to lose.
         let mut start = Vec::new();
-        (&file).take(header.len() as u64).read_to_end(&mut start).map_err(io_error(&path))?;
+        (&*file).take(header.len() as u64).read_to_end(&mut start).map_err(io_error(&path))?;
         let is_new = start.len() < header.len() && header.as_bytes().starts_with(&start);
         let earlier = if is_new { None } else { Some(Journal::open(folder)?) };
         if let Some(obstacle) = earlier.as_ref().and_then(|journal| up_to_date(journal.manifest()).obstacle(manifest)) {
@@ -227,7 +222,5 @@ impl Drop for Writer {
     /// Keeps the replies that came before an error or a panic.
     fn drop(&mut self) {
         let _ = self.sync();
-        // Closing is not enough while a child process that is just starting still shares the file.
-        let _ = self.file.unlock();
     }
 }
